@@ -1,0 +1,111 @@
+"""Argument checks that the whole package shares."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import _safe_indexing, check_array, check_scalar
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
+
+def check_option(name: str, value: Any, options: Collection[str]) -> str:
+    """Return `value` if it is one of the strings in `options`."""
+    if not (isinstance(value, str) and value in options):
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    """Return `value` if it is an integer of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
+        raise ValueError(
+            f"{name} must be an integer of at least {minimum}; got {value!r}."
+        )
+    return int(value)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float | None = None,
+    high: float | None = None,
+    closed: Literal["both", "left", "right", "neither"] = "both",
+) -> float:
+    """Return `value` if it is a finite number between `low` and `high`."""
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number; got {value!r}.")
+    bounds = {
+        "min_val": -math.inf if low is None else low,
+        "max_val": math.inf if high is None else high,
+    }
+    return float(check_scalar(value, name, Real, include_boundaries=closed, **bounds))
+
+
+def check_weights(
+    name: str, weights: ArrayLike, size: int, *, allow_all_zero: bool = False
+) -> Floats:
+    """Return `size` finite, non-negative weights, which may be the caller's own."""
+    if np.asarray(weights).shape != (size,):
+        raise ValueError(
+            f"{name} must have shape ({size},); got {np.asarray(weights).shape}."
+        )
+    checked = check_array(
+        weights, dtype=np.float64, order="C", ensure_2d=False, ensure_all_finite=False
+    )
+    bad = np.flatnonzero(~np.isfinite(checked) | (checked < 0))
+    if bad.size:
+        raise ValueError(
+            f"{name} must be finite and non-negative; "
+            f"entry {bad[0]} is {checked[bad[0]]}."
+        )
+    if not (allow_all_zero or checked.any()):
+        raise ValueError(f"{name} needs a positive weight; all weights are zero.")
+    return checked
+
+
+def make_rng(random_state: Seed) -> np.random.Generator:
+    """Return a generator from anything that scikit-learn or NumPy takes as a seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = int(random_state.randint(2**31 - 1))
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "random_state must be None, a non-negative integer, a RandomState or a "
+            f"Generator; got {random_state!r}."
+        ) from error
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Return rows of an array, a list, a frame or a sparse matrix, by position."""
+    return _safe_indexing(X, rows)
+
+
+@contextmanager
+def unchanged_on_error(model: object) -> Iterator[None]:
+    """Put back the model's attributes if the block fails or is interrupted.
+
+    The copy is shallow: the block must replace attributes, not write into them.
+    """
+    before = dict(vars(model))
+    try:
+        yield
+    except BaseException:
+        vars(model).clear()
+        vars(model).update(before)
+        raise

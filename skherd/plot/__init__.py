@@ -1,0 +1,1 @@
+"""Pictures of aggregators and quadrature rules. They need the ``plot`` extra."""
