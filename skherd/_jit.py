@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def jit(function: Function) -> Function:
     """Compile on first call, without the GIL, and cache on disk where possible."""
     # NumPy's error model drops the test for zero that stops a division vectorising.
-    compiler = partial(numba.njit, nogil=True, error_model="numpy")
+    compiler: Any = partial(numba.njit, nogil=True, error_model="numpy")
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # a read-only install with no writable home
