@@ -1,0 +1,1 @@
+"""Mirror descent on the simplex: rules, expert weights and regret bounds."""
