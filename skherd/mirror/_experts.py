@@ -1,0 +1,155 @@
+"""Weights for experts that are known only by their losses."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from skherd._storage import Stored
+from skherd._validation import Floats, Seed, check_count, make_rng
+from skherd.mirror._losses import LINEAR_LOSS
+from skherd.mirror._play import check_prior, check_rule, play, start
+from skherd.mirror._rules import Multiscale, Rule
+
+
+class ExpertWeights(Stored):
+    """Prediction with expert advice, from plain loss vectors.
+
+    Each round, act on `weights`: split a budget by them, average the experts' advice
+    with them, or follow the one expert that `choose` draws. Then pass every expert's
+    loss to `update`.
+
+    Parameters
+    ----------
+    n_experts : int
+        The number of experts.
+    rule : str or rule object, default="dual_averaging"
+        "dual_averaging", "adahedge", "mlpol", "boa", or an object from
+        `skherd.mirror`. `Multiscale` needs forecasts and is refused.
+    prior : array-like of shape (n_experts,), default=None
+        The first weights, up to a factor. An expert of prior 0 is left out.
+    random_state : int, Generator or RandomState, default=None
+        Seeds `choose`.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_experts,)
+        The weights for the next round.
+    regret : float
+        The mean loss per round so far, less that of the best expert of positive
+        prior. A round's loss is ``weights @ losses``: what a split pays, what
+        `choose` pays on average, and at least what averaged advice pays under a
+        convex loss.
+    n_rounds : int
+        The rounds so far.
+
+    Examples
+    --------
+    >>> from skherd.mirror import ExpertWeights
+    >>> experts = ExpertWeights(3, random_state=0).update([[0.9, 0.1, 0.5]] * 100)
+    >>> experts.weights.round(2), experts.choose()
+    (array([0., 1., 0.]), 1)
+    >>> round(experts.regret, 3)
+    0.012
+    """
+
+    def __init__(
+        self,
+        n_experts: int,
+        *,
+        rule: str | Rule = "dual_averaging",
+        prior: ArrayLike | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self._prior = check_prior(prior, check_count("n_experts", n_experts))
+        self._rule = check_rule(rule)
+        if isinstance(self._rule, Multiscale):
+            raise ValueError(
+                "The multiscale rule needs forecasts and outcomes, not losses alone: "
+                "choose another rule, or use ForecastAggregator."
+            )
+        self._rng = make_rng(random_state)
+        self._state = start(self._rule, self._prior)
+        self._weights = self._prior
+        self._regrets = np.zeros(n_experts)
+        self._n_rounds = 0
+
+    def __repr__(self) -> str:
+        return f"ExpertWeights({len(self._prior)}, rule={self._rule!r})"
+
+    @property
+    def weights(self) -> Floats:
+        """The weights for the next round."""
+        return self._weights.copy()
+
+    @property
+    def regret(self) -> float:
+        """The mean regret per round against the best expert."""
+        return float(self._regrets[self._prior > 0].max() / max(self._n_rounds, 1))
+
+    @property
+    def n_rounds(self) -> int:
+        """The rounds so far."""
+        return self._n_rounds
+
+    def update(self, losses: ArrayLike) -> Self:
+        """Learn from one round or several.
+
+        Parameters
+        ----------
+        losses : array-like of shape (n_experts,) or (n_rounds, n_experts)
+            Finite losses, of any sign and scale.
+
+        Returns
+        -------
+        self
+        """
+        losses = _check_losses(losses, len(self._prior))
+        # One more round, of weight 0, draws out the next weights.
+        table = np.concatenate([losses, losses[-1:]])
+        sample_weight = np.ones(len(table))
+        sample_weight[-1] = 0
+        rows = table, np.zeros(len(table)), sample_weight
+        state, paid, weights = play(
+            self._rule, self._state, rows, LINEAR_LOSS, self._prior
+        )
+        regrets = self._regrets + (paid[:-1, None] - losses).sum(axis=0)
+        self._state, self._weights, self._regrets = state, weights()[-1].copy(), regrets
+        self._n_rounds += len(losses)
+        return self
+
+    def choose(self) -> int:
+        """Follow the perturbed leader: draw an index with the law of `weights`.
+
+        Returns
+        -------
+        int
+            The expert whose log-weight is largest after fresh Gumbel noise is added.
+        """
+        with np.errstate(divide="ignore"):
+            scores = np.log(self._weights)
+        return int(np.argmax(scores + self._rng.gumbel(size=len(scores))))
+
+
+def _check_losses(losses: ArrayLike, n_experts: int) -> Floats:
+    """Return finite losses, a row per round."""
+    shape = np.shape(losses)
+    if len(shape) not in (1, 2) or shape[-1] != n_experts or 0 in shape:
+        raise ValueError(
+            f"losses must have shape ({n_experts},) or (n_rounds, {n_experts}); "
+            f"got {shape}."
+        )
+    # check_array costs more than a round, and a float array has no need of it.
+    if type(losses) is not np.ndarray or losses.dtype != np.float64:
+        losses = check_array(
+            losses, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+        )
+    table = np.atleast_2d(losses)
+    if not np.isfinite(table).all():
+        row, expert = np.argwhere(~np.isfinite(table))[0]
+        raise ValueError(
+            f"losses must be finite; got {table[row, expert]} for expert {expert} "
+            f"in row {row}."
+        )
+    return table
