@@ -1,0 +1,90 @@
+"""How a bandit draws an arm from its loss estimates, and how it updates them.
+
+A policy takes the estimates, the number of the decision (from 1) and each arm's role
+in that decision. It writes the arms' probabilities, which are 0 for absent arms, and
+may give present arms a baseline.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skherd._jit import jit
+from skherd._validation import Floats
+from skherd.mirror._weighting import anytime_temperature, exponential_weights
+
+Roles = NDArray[np.uint8]
+PRESENT, BASELINED, ABSENT = range(3)
+
+
+def exponential(
+    estimates: Floats, step: int, roles: Roles, probabilities: Floats
+) -> None:
+    """Weigh the arms by exp(-L / sqrt(n t / ln n))."""
+    n_arms = len(estimates)
+    temperature = anytime_temperature(step, math.log(n_arms), math.sqrt(n_arms))
+    scores = -estimates / temperature
+    scores[roles == ABSENT] = -np.inf
+    probabilities[:] = exponential_weights(scores)
+
+
+@jit
+def tsallis(estimates: Floats, step: int, roles: Roles, probabilities: Floats) -> None:
+    """Weigh the arms by (z + 2 (L - min L) / sqrt(t))^-2, with z making the sum 1."""
+    n_arms = len(estimates)
+    rate = 4 / math.sqrt(step)
+    least = estimates.min()
+    normaliser = 1.0
+    for _ in range(100):  # Newton's method, which rises to the root in a few passes
+        total = slope = 0.0
+        for arm in range(n_arms):
+            root = 1 / (normaliser + rate / 2 * (estimates[arm] - least))
+            probabilities[arm] = root * root
+            total += root * root
+            slope += root * root * root
+        if total - 1 < 1e-12:
+            break
+        normaliser += total * (math.sqrt(total) - 1) / slope
+
+    total = 0.0
+    for arm in range(n_arms):
+        if roles[arm] == ABSENT:
+            probabilities[arm] = 0.0
+        total += probabilities[arm]
+    for arm in range(n_arms):
+        probabilities[arm] /= total
+        # A baseline cuts the variance, but would make a rare arm's estimate plunge.
+        if probabilities[arm] >= rate * rate:
+            roles[arm] = BASELINED
+
+
+POLICIES = {"tsallis": tsallis, "exponential": exponential}
+
+
+@jit
+def draw(probabilities: Floats, uniform: float) -> int:
+    """Return the arm on which `uniform` falls: never one of probability 0."""
+    chosen = 0
+    for arm in range(len(probabilities)):
+        if probabilities[arm] > 0:
+            chosen = arm
+            uniform -= probabilities[arm]
+            if uniform < 0:
+                break
+    return chosen
+
+
+@jit
+def charge(
+    estimates: Floats, roles: Roles, played: int, probability: float, loss: float
+) -> None:
+    """Add to the estimates an unbiased guess at the loss of every present arm."""
+    for arm in range(len(estimates)):
+        if roles[arm] == ABSENT:
+            # Were absence free, a bad arm that is seldom offered would look the best.
+            estimates[arm] += loss
+        elif roles[arm] == BASELINED:
+            estimates[arm] += 0.5
+    baseline = 0.5 if roles[played] == BASELINED else 0.0
+    estimates[played] += (loss - baseline) / probability
