@@ -1,0 +1,64 @@
+"""The full method: alternating predictive regret matching+, with restarts."""
+
+import numpy as np
+
+from skherd._validation import Floats
+from skherd.games._bracket import Bracket
+
+ROUNDS_PER_CHECK = 20  # a check costs as much as two rounds
+RESTART_FACTOR = 5
+
+
+class Player:
+    """Plays each action in proportion to its regret, counting the last round twice."""
+
+    def __init__(self, n_actions: int) -> None:
+        self.strategy = np.full(n_actions, 1 / n_actions)
+        self.regrets = np.zeros(n_actions)
+        self.played = np.zeros(n_actions)
+
+    def play(self, weight: float) -> Floats:
+        """Return the strategy, and count it towards the average."""
+        self.played += weight * self.strategy
+        return self.strategy
+
+    def learn(self, gains: Floats) -> None:
+        """Respond to what each action would have gained."""
+        regrets = gains - gains @ self.strategy
+        self.regrets = np.maximum(self.regrets + regrets, 0)
+        predicted = np.maximum(self.regrets + regrets, 0)
+        total = predicted.sum()
+        if total > 0:  # else no action beats the strategy
+            self.strategy = predicted / total
+
+    def restart(self) -> None:
+        """Go on from the average strategy, and start a new average."""
+        self.strategy = self.played / self.played.sum()
+        self.regrets = self.strategy * self.regrets.sum()
+        self.played = np.zeros_like(self.played)
+
+
+def match_regrets(bracket: Bracket, tol: float, max_iter: int) -> int:
+    """Narrow the bracket to `tol`, and return the number of rounds."""
+    payoffs, by_column = bracket.payoffs, bracket.payoffs.T
+    unit = max(payoffs.max(), -payoffs.min())  # in which regrets cannot overflow
+    rows, columns = map(Player, payoffs.shape)
+    restart_round, restart_gap = 0, bracket.gap
+
+    for n_rounds in range(1, max_iter + 1):
+        weight = float(n_rounds - restart_round) ** 2
+        columns.learn(by_column @ rows.play(weight) / -unit)
+        rows.learn(payoffs @ columns.play(weight) / unit)
+        if n_rounds % ROUNDS_PER_CHECK and n_rounds < max_iter:
+            continue
+        bracket.offer(rows.strategy, columns.strategy)
+        gap = bracket.offer(rows.played, columns.played)
+        if bracket.gap <= tol:
+            break
+        # An average is held back by its early rounds. Dropping them whenever the gap
+        # has shrunk makes it fall geometrically.
+        if gap < restart_gap / RESTART_FACTOR or n_rounds > 2 * restart_round + 200:
+            rows.restart()
+            columns.restart()
+            restart_round, restart_gap = n_rounds, gap
+    return n_rounds

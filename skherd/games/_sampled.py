@@ -1,0 +1,110 @@
+"""The sampled methods: two exponential weightings that see only each other's draws."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from skherd._validation import Floats
+from skherd.games._bracket import Bracket
+from skherd.games._matrices import Matrix
+from skherd.games._sum_trees import Rows, as_rows, make_tree, play_game, play_pagerank
+from skherd.mirror._weighting import horizon_temperature
+
+MAX_DEFAULT_STEPS = 10_000_000
+ENTRIES_PER_CALL = 2**20  # Ctrl-C is heard only between compiled calls
+
+
+def sample_game(
+    bracket: Bracket, tol: float, max_iter: int | None, rng: np.random.Generator
+) -> int:
+    """Narrow the bracket to `tol`, and return the number of steps."""
+    payoffs, half_range = _standardise(bracket.payoffs)
+    n_rows, n_columns = payoffs.shape
+    horizon = _steps_to_reach(tol / half_range, n_rows, n_columns, max_iter)
+    row_gains = as_rows(payoffs.T, _rate(n_rows, horizon))
+    column_gains = as_rows(payoffs, -_rate(n_columns, horizon))
+    trees = make_tree(np.ones(n_rows)), make_tree(np.ones(n_columns))
+    counts = np.zeros(n_rows), np.zeros(n_columns)
+
+    for n_steps, batches in _stages(max_iter or horizon, row_gains, column_gains):
+        for size in batches:
+            play_game(*trees, row_gains, column_gains, *counts, rng.random((size, 2)))
+        bracket.offer(*counts)
+        if bracket.gap <= tol:
+            return n_steps
+    return n_steps
+
+
+def sample_ranks(
+    links: sparse.csr_array,
+    teleport: Floats,
+    damping: float,
+    max_iter: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[int, Floats]]:
+    """Yield the steps so far, and how often each node was drawn, at intervals."""
+    n_nodes = len(teleport)
+    rate = _rate(n_nodes, max_iter)
+    out_links = as_rows(links, rate * damping)
+    in_links = as_rows(links.T, -rate * damping)
+    dangling = 1.0 * (np.diff(links.indptr) == 0)
+    trees = (
+        make_tree(np.ones(n_nodes)),
+        make_tree(1 - dangling),
+        make_tree(dangling),
+        make_tree(teleport if np.ptp(teleport) > 0 else np.zeros(1)),
+    )
+    game = *trees, out_links, in_links, teleport, damping, rate
+    counts, dangling_loss = np.zeros(n_nodes), 0.0
+
+    for n_steps, batches in _stages(max_iter, out_links, in_links):
+        for size in batches:
+            uniforms = rng.random((size, 4))
+            dangling_loss = play_pagerank(*game, dangling_loss, counts, uniforms)
+        yield n_steps, counts / n_steps
+
+
+def _standardise(payoffs: Matrix) -> tuple[sparse.csr_array, float]:
+    """Return the same game with entries in an interval of length 2, and the unit."""
+    low, high = float(payoffs.min()), float(payoffs.max())
+    half_range = high / 2 - low / 2 or 1.0
+    standard = sparse.csr_array(payoffs, copy=True)
+    if low > 0 or high < 0:  # every entry is stored, so centring fills nothing in
+        standard.data -= low + half_range
+    standard.data /= half_range
+    return standard, half_range
+
+
+def _steps_to_reach(
+    gap: float, n_rows: int, n_columns: int, max_iter: int | None
+) -> int:
+    """Return the steps that give a standard game this gap with probability 1 - 1/e."""
+    constant = sum(math.sqrt(2 * x) for x in (math.log(n_rows), math.log(n_columns), 4))
+    limit = max_iter or MAX_DEFAULT_STEPS
+    if gap * math.sqrt(limit) <= constant:
+        return limit
+    return math.ceil((constant / gap) ** 2)
+
+
+def _rate(n_actions: int, n_steps: int) -> float:
+    return 1 / horizon_temperature(n_steps, math.log(n_actions), 1.0)
+
+
+def _stages(n_steps: int, *matrices: Rows) -> Iterator[tuple[int, Iterator[int]]]:
+    """Cut a run into stages between checks, and those into batches of bounded work.
+
+    Yields the step at which a stage ends, and the sizes of its batches. A check visits
+    the whole matrix, so a stage takes at least a step per row and column.
+    """
+    lengths = [np.diff(pointers) for pointers, _, _ in matrices]
+    stage = max(sum(map(len, lengths)), 4096)
+    batch = math.ceil(ENTRIES_PER_CALL / sum(1 + length.max() for length in lengths))
+    for start in range(0, n_steps, stage):
+        stop = min(start + stage, n_steps)
+        yield stop, _batch_sizes(stop - start, batch)
+
+
+def _batch_sizes(total: int, size: int) -> Iterator[int]:
+    return (min(size, total - start) for start in range(0, total, size))
