@@ -4,7 +4,7 @@ import math
 import threading
 import uuid
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -21,8 +21,6 @@ from skherd._validation import (
     make_rng,
 )
 from skherd.bandit._policies import ABSENT, POLICIES, PRESENT, Roles, charge, draw
-
-_NUMPY_NAMES = (np.str_, np.integer, np.floating, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -186,15 +184,17 @@ class Bandit(Stored):
     def _roles(self, available: Iterable[Hashable] | None) -> Roles:
         if available is None:
             return np.zeros(len(self.arms), np.uint8)
+        names = _check_names("available", available)
+        try:
+            indices = [self._positions[name] for name in names]
+        except KeyError as error:
+            raise ValueError(f"available holds {error}, which is not an arm.") from None
+        # True == 1, so a mask would pass for the names of arms 0 and 1.
+        is_mask = isinstance(names[0], bool | np.bool_)
+        if is_mask and not isinstance(self.arms[indices[0]], bool):
+            raise ValueError("available must list names of arms, not be a mask.")
         roles = np.full(len(self.arms), ABSENT, np.uint8)
-        for name in _check_names("available", available):
-            index = self._positions.get(name)
-            if index is None:
-                raise ValueError(f"available holds {name!r}, which is not an arm.")
-            # True == 1, so a mask would pass for the names of arms 0 and 1.
-            if isinstance(name, bool) and not isinstance(self.arms[index], bool):
-                raise ValueError("available must list names of arms, not be a mask.")
-            roles[index] = PRESENT
+        roles[indices] = PRESENT
         return roles
 
     def _loss(self, reward: float) -> float:
@@ -255,31 +255,35 @@ class Bandit(Stored):
 
 
 def _check_names(argument: str, names: Any) -> tuple[Hashable, ...]:
-    """Return at least one hashable name, with NumPy's scalars as Python's."""
-    if isinstance(names, str | bytes) or not np.iterable(names):
+    """Return at least one hashable name."""
+    # A string would give its letters, and a mapping its keys whatever their values.
+    if isinstance(names, str | bytes | Mapping) or not np.iterable(names):
         raise ValueError(f"{argument} must be a list of names; got {names!r}.")
-    plain = tuple(n.item() if isinstance(n, _NUMPY_NAMES) else n for n in names)
-    if not plain:
+    names = tuple(names)
+    if not names:
         raise ValueError(f"{argument} must name at least one arm; it is empty.")
     try:
-        hash(plain)
+        hash(names)
     except TypeError as error:
         raise ValueError(f"{argument} must hold hashable names: {error}.") from error
-    return plain
+    return names
 
 
 def _check_arms(arms: Any) -> tuple[Hashable, ...]:
+    """Return distinct names, with NumPy's strings and numbers as Python's."""
     if isinstance(arms, Real):
         return tuple(range(check_count("arms", arms)))
     if isinstance(arms, set | frozenset):
         raise ValueError("arms must have an order, and a set has none: sort it.")
-    names = _check_names("arms", arms)
+    names = tuple(
+        name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name
+        for name in _check_names("arms", arms)
+    )
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"arms must be distinct; {name!r} occurs {count} times.")
-        # NaN could not be looked up again, and is a gap in the user's data.
         if isinstance(name, float) and math.isnan(name):
-            raise ValueError("arms must not hold NaN.")
+            raise ValueError("arms must not hold NaN, which cannot be looked up.")
     return names
 
 

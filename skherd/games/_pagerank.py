@@ -135,9 +135,12 @@ def pagerank(
     else:
         candidates = walk.sample(max_iter or 1_000_000, rng)
     best = last = next(candidates)
-    while best.error_bound > tol and (candidate := next(candidates, None)):
-        last = candidate
-        best = min(last, best, key=lambda ranks: ranks.error_bound)
+    if best.error_bound > tol:
+        for last in candidates:
+            if last.error_bound < best.error_bound:
+                best = last
+            if best.error_bound <= tol:
+                break
 
     success = best.error_bound <= tol
     if not success:
@@ -188,9 +191,13 @@ class Walk(NamedTuple):
         return (self.check(nit, x) for nit, x in chain([(0, self.teleport)], averages))
 
     def steps_to_reach(self, tol: float) -> int:
-        """Return a k at which the power method's bound, 2 a^k / (1 - a), meets tol."""
-        change = max(tol * (1 - self.damping), 1e-17)  # below this, all is rounding
-        return math.ceil(math.log(change / 2) / math.log(max(self.damping, 1e-17)))
+        """Return a k at which the power method's bound, 2 a^k / (1 - a), is tol / 2.
+
+        The other half is room for rounding, below which it is no use to aim.
+        """
+        shrinkage = tol * (1 - self.damping) / 4
+        target, factor = np.log(np.maximum([shrinkage, self.damping], 1e-18))
+        return max(math.ceil(target / factor), 1)
 
 
 def _check_links(adjacency: Any) -> sparse.csr_array:
