@@ -1,0 +1,258 @@
+"""The aggregator for forecasts that are already made."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from skherd._storage import Stored
+from skherd._validation import Floats, check_count, unchanged_on_error
+from skherd.aggregation._base import Aggregator
+from skherd.aggregation._checks import (
+    check_forecasts,
+    check_outcomes,
+    check_sample_weight,
+    is_plain,
+    unmasked,
+)
+from skherd.aggregation._feedback import start_clock
+from skherd.aggregation._stream import learn, newest_predictions
+from skherd.mirror._losses import check_loss
+from skherd.mirror._play import check_prior
+from skherd.mirror._rules import Rule
+
+
+class ForecastAggregator(Stored, RegressorMixin, Aggregator):
+    """Mix the columns of X, which are experts' forecasts of y, online.
+
+    Rows are taken in order. Each is forecast with convex weights, which then learn
+    from its outcome. A NaN forecast means that the expert sleeps on that row. The
+    result is the same however the rows are cut into calls, and memory is constant.
+
+    Parameters
+    ----------
+    rule : str or rule object, default="auto"
+        "multiscale" (which "auto" means), "dual_averaging", "adahedge", "mlpol",
+        "boa", or an object from `skherd.mirror`.
+    loss : str, default="squared_error"
+        "squared_error", "absolute_error", "absolute_percentage_error" or "quantile".
+    quantile : float, default=None
+        The level of the quantile loss, strictly between 0 and 1. The other losses
+        refuse it.
+    prior : array-like of shape (n_experts,), default=None
+        The first weights, up to a factor. An expert of prior 0 is left out.
+    average : bool, default=False
+        Whether `weights_` and `predict` use the mean of the weights played so far.
+    delay : int, default=0
+        How many rows late the outcomes arrive.
+    block_size : int, default=1
+        How many rows are forecast at once. Row t, counted from 0, is forecast from
+        the first ``max(0, block_size * (t // block_size) - delay)`` rows.
+    store_history : bool, default=False
+        Whether to keep `history_`, which grows with the rows.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_experts,)
+        The newest weights, for a row on which every expert is awake.
+    loss_ : float
+        The mean loss of the forecasts issued; NaN until a row has positive weight.
+    member_losses_ : ndarray of shape (n_experts,)
+        Each expert's mean loss on the rows where it was awake; NaN if there are none.
+    regret_bound_ : float
+        `loss_` exceeds the mean loss of the best fixed convex combination by at most
+        this. It is NaN once an expert has slept.
+    history_ : skherd.aggregation.History
+        With `store_history`: weights, forecasts, predictions and outcomes by row.
+    n_samples_seen_ : int
+        The rows so far.
+    n_features_in_ : int
+        The number of experts.
+    feature_names_in_ : ndarray of shape (n_experts,)
+        The experts' names, if X had string column names.
+
+    See Also
+    --------
+    MirrorDescentAggregator : Also trains the experts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skherd import ForecastAggregator
+    >>> y = np.sin(np.arange(500) / 10)
+    >>> forecasts = np.c_[y + 1, y - 3]
+    >>> model = ForecastAggregator(rule="adahedge")
+    >>> issued = model.partial_fit_predict(forecasts, y)
+    >>> model.weights_.round(2)
+    array([0.75, 0.25])
+    >>> model.predict([[11.0, 7.0], [11.0, np.nan]]).round(2)
+    array([10., 11.])
+    """
+
+    def __init__(
+        self,
+        *,
+        rule: str | Rule = "auto",
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        prior: ArrayLike | None = None,
+        average: bool = False,
+        delay: int = 0,
+        block_size: int = 1,
+        store_history: bool = False,
+    ) -> None:
+        self.rule = rule
+        self.loss = loss
+        self.quantile = quantile
+        self.prior = prior
+        self.average = average
+        self.delay = delay
+        self.block_size = block_size
+        self.store_history = store_history
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.regressor_tags.poor_score = True  # features at large are not forecasts
+        return tags
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows so far."""
+        return self._fitted_stream()["clock"]["n_rows"]
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, blocks: ArrayLike | None = None
+    ) -> Self:
+        """Forget all rows, then learn from these, in order.
+
+        There is no `sample_weight`, since in an ordered pass a weight cannot equal a
+        repeated row. `partial_fit` has one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_experts)
+            The forecasts; NaN where an expert sleeps.
+        y : array-like of shape (n_rows,)
+            The outcomes.
+        blocks : array-like of shape (n_rows,), default=None
+            As for `partial_fit_predict`.
+
+        Returns
+        -------
+        self
+        """
+        self._learn(X, y, None, blocks, reset=True)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        blocks: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from more rows: `partial_fit_predict`, without the forecasts.
+
+        Returns
+        -------
+        self
+        """
+        self.partial_fit_predict(X, y, sample_weight, blocks=blocks)
+        return self
+
+    def partial_fit_predict(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        blocks: ArrayLike | None = None,
+    ) -> Floats:
+        """Forecast each row before its outcome is seen, and learn from the outcomes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_experts)
+            The forecasts; NaN where an expert sleeps.
+        y : array-like of shape (n_rows,)
+            The outcomes. A missing reading is NaN, with a sample weight of 0.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A factor on each row's loss. A row of weight 0 is forecast, and counts
+            towards `delay` and `block_size`, but teaches nothing.
+        blocks : array-like of shape (n_rows,), default=None
+            In place of `block_size`, a label per row, such as its date. A block
+            starts where the label changes, and may run on into the next call.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The mixture's forecasts.
+        """
+        reset = not self.__sklearn_is_fitted__()
+        return self._learn(X, y, sample_weight, blocks, reset)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Mix forecasts with the newest weights, which know every outcome given.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_experts)
+            The forecasts; NaN where an expert sleeps.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        stream = self._fitted_stream()
+        forecasts = self._convert(X, reset=False)
+        check_forecasts(forecasts, stream["prior"], self._names)
+        return newest_predictions(stream, forecasts)
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, blocks: Any, reset: bool
+    ) -> Floats:
+        with unchanged_on_error(self):
+            forecasts = self._convert(X, reset)
+            if reset:
+                self._reset()
+            else:
+                self._check_settings_kept()
+            stream = self._stream
+            weight = check_sample_weight(
+                sample_weight, len(forecasts), allow_all_zero=True
+            )
+            outcomes = check_outcomes(y, weight, stream["loss"])
+            check_forecasts(forecasts, stream["prior"], self._names)
+            self._stream, issued = learn(stream, (forecasts, outcomes, weight), blocks)
+        return issued
+
+    def _reset(self) -> None:
+        n_experts = self.n_features_in_
+        unnamed = (f"x{column}" for column in range(n_experts))
+        clock = start_clock(
+            check_count("delay", self.delay, 0),
+            check_count("block_size", self.block_size),
+        )
+        self._open(
+            list(getattr(self, "feature_names_in_", unnamed)),
+            check_loss(self.loss, self.quantile),
+            check_prior(self.prior, n_experts),
+            clock,
+        )
+
+    def _convert(self, X: Any, reset: bool) -> Floats:
+        if (
+            not reset
+            and is_plain(X, 2)
+            and X.shape[1] == self.n_features_in_
+            and "feature_names_in_" not in vars(self)
+        ):
+            return X
+        return validate_data(
+            self, unmasked(X), reset=reset, dtype=np.float64, ensure_all_finite=False
+        )

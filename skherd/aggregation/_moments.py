@@ -1,0 +1,201 @@
+"""The default members: small linear models that are exact on a stream."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skherd._storage import Stored
+from skherd._validation import Floats, check_number, unchanged_on_error
+from skherd.aggregation._checks import check_sample_weight
+from skherd.aggregation._labels import check_classes, encode, stream_classes
+
+
+class _RunningModel(BaseEstimator):
+    """A linear model solved from the means and the pooled scatter of groups of rows."""
+
+    coef_: Floats
+    intercept_: Any
+
+    def __init__(self, shrinkage: float = 0.01) -> None:
+        self.shrinkage = shrinkage
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def _clear(self, n_groups: int, n_columns: int) -> None:
+        self._mass = np.zeros(n_groups)
+        self._means = np.zeros((n_groups, n_columns))
+        self._scatter = np.zeros((n_columns, n_columns))
+
+    def _absorb(self, table: Floats, groups: NDArray, weight: Floats) -> None:
+        """Merge rows into the moments, centring first so that offsets do no harm."""
+        mass, means = self._mass.copy(), self._means.copy()
+        scatter = self._scatter.copy()
+        for group in np.unique(groups[weight > 0]):
+            rows, shares = table[groups == group], weight[groups == group]
+            added = shares.sum()
+            mean = shares @ rows / added
+            centred, shift = rows - mean, mean - means[group]
+            portion = added / (mass[group] + added)
+            scatter += (centred.T * shares) @ centred
+            scatter += mass[group] * portion * np.outer(shift, shift)
+            means[group] += portion * shift
+            mass[group] += added
+        self._mass, self._means, self._scatter = mass, means, scatter
+
+    def _solve(self, targets: Floats) -> Floats:
+        """Return targets times the inverse of the features' shrunk covariance."""
+        shrinkage = check_number("shrinkage", self.shrinkage, 0, closed="neither")
+        features, shares = slice(self.n_features_in_), self._mass / self._mass.sum()
+        covariance = self._scatter[features, features] / self._mass.sum()
+        means = self._means[:, features]
+        variance = covariance.diagonal() + shares @ (means - shares @ means) ** 2
+        # A constant feature has only rounding for a variance, and gets no coefficient.
+        varies = variance > 1e-26 * (shares @ means**2)
+        scale = 1 / np.sqrt(np.where(varies, variance, np.inf))
+        system = covariance * np.outer(scale, scale) + shrinkage * np.eye(len(scale))
+        return np.linalg.solve(system, (targets * scale).T).T * scale
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        rows = validate_data(self, X, reset=False, dtype=np.float64)
+        return rows @ self.coef_.T + self.intercept_
+
+
+class RunningRidge(Stored, RegressorMixin, _RunningModel):
+    """Ridge regression on standardised features, kept as running moments.
+
+    `partial_fit` gives what `fit` would on all the rows so far. Memory is quadratic
+    in the features, and each call takes cubic time in them.
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.01
+        What is added to the diagonal of the features' correlation matrix.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+
+    Examples
+    --------
+    >>> from skherd.aggregation import RunningRidge
+    >>> model = RunningRidge(1e-6).partial_fit([[0.0]], [1.0])
+    >>> model.partial_fit([[1.0]], [3.0]).predict([[2.0]]).round(3)
+    array([5.])
+    """
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn afresh from rows X, of shape (n_rows, n_features), and targets y."""
+        return self._learn(X, y, sample_weight, reset=True)
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from more rows."""
+        return self._learn(X, y, sample_weight, not self.__sklearn_is_fitted__())
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Return a prediction per row."""
+        return self._scores(X)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Self:
+        with unchanged_on_error(self):
+            X, y = validate_data(
+                self, X, y, reset=reset, dtype=np.float64, y_numeric=True
+            )
+            weight = check_sample_weight(
+                sample_weight, len(y), allow_all_zero=not reset
+            )
+            if reset:
+                self._clear(1, X.shape[1] + 1)
+            self._absorb(np.c_[X, y], np.zeros(len(y), dtype=int), weight)
+            self.coef_ = self._solve(self._scatter[-1, :-1] / self._mass[0])
+            self.intercept_ = float(self._means[0] @ np.r_[-self.coef_, 1])
+        return self
+
+
+class RunningDiscriminant(Stored, ClassifierMixin, _RunningModel):
+    """Shrunk linear discriminant analysis, kept as running moments.
+
+    `partial_fit` gives what `fit` would on all the rows so far. Memory is quadratic
+    in the features, and each call takes cubic time in them.
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.01
+        What is added to the diagonal of the covariance within classes, as a
+        fraction of each feature's total variance.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_features)
+    intercept_ : ndarray of shape (n_classes,)
+        It is -inf for a class that has not been seen yet.
+
+    Examples
+    --------
+    >>> from skherd.aggregation import RunningDiscriminant
+    >>> model = RunningDiscriminant().fit([[0], [1], [4], [5]], list("aabb"))
+    >>> model.predict_proba([[0.0], [2.5]]).round(2)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn afresh from rows X, of shape (n_rows, n_features), and labels y."""
+        return self._learn(X, y, sample_weight, None, reset=True)
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from more rows. The first call needs `classes`, all the labels."""
+        classes = stream_classes(classes, getattr(self, "classes_", None))
+        reset = not self.__sklearn_is_fitted__()
+        return self._learn(X, y, sample_weight, classes, reset)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return probabilities, of shape (n_rows, n_classes)."""
+        return softmax(self._scores(X), axis=1)
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Return the likeliest class of each row."""
+        likeliest = self._scores(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, classes: NDArray | None, reset: bool
+    ) -> Self:
+        with unchanged_on_error(self):
+            X, y = validate_data(self, X, y, reset=reset, dtype=np.float64)
+            weight = check_sample_weight(
+                sample_weight, len(y), allow_all_zero=not reset
+            )
+            if reset:
+                self.classes_ = (
+                    check_classes(y[weight > 0]) if classes is None else classes
+                )
+                self._clear(len(self.classes_), X.shape[1])
+            self._absorb(X, encode(y, self.classes_, weight), weight)
+            shares = self._mass / self._mass.sum()
+            centre = shares @ self._means
+            offsets = np.where(shares[:, None] > 0, self._means - centre, 0.0)
+            self.coef_ = self._solve(offsets)
+            midpoints = np.sum(self.coef_ * (centre + offsets / 2), axis=1)
+            with np.errstate(divide="ignore"):
+                self.intercept_ = np.log(shares) - midpoints
+        return self

@@ -1,0 +1,218 @@
+"""A convex combination of regressors."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from skherd._storage import Stored
+from skherd._validation import Floats
+from skherd.aggregation._checks import check_outcomes
+from skherd.aggregation._ensemble import MAX_ITER, TOL, Ensemble
+from skherd.aggregation._folds import Targets
+from skherd.aggregation._moments import RunningRidge
+from skherd.aggregation._roster import Members
+from skherd.mirror._losses import check_loss
+from skherd.mirror._recurrences import Loss
+from skherd.mirror._rules import Rule
+
+
+class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
+    """Train regressors and mix them with convex weights, in batch or on a stream.
+
+    `fit` learns the weights from out-of-fold predictions, then refits the members on
+    all rows. In `partial_fit` the members predict, the weights learn, and then the
+    members learn. X reaches the members untouched, and a member that predicts NaN
+    sleeps on that row.
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator), default=None
+        The members, which are cloned. "drop" leaves one out, and a fitted model comes
+        in a `FrozenEstimator`. `None` is three `RunningRidge` models.
+    rule : str or rule object, default="auto"
+        The online rule, as for `ForecastAggregator`.
+    solver : {"auto", "batch", "online"}, default="auto"
+        How `fit` weighs the out-of-fold predictions: by the best fixed weights, or by
+        one ordered pass of `rule`. "auto" is batch, unless `rule` or `average` is set.
+    loss : str, default="squared_error"
+        "squared_error", "absolute_error", "absolute_percentage_error" or "quantile".
+    quantile : float, default=None
+        The level of the quantile loss. The other losses refuse it.
+    prior : array-like of shape (n_members,), default=None
+        The first weights, up to a factor. A member of prior 0 gets no weight. There
+        may be an entry for each dropped member, too.
+    average : bool, default=False
+        Whether `weights_` and `predict` use the mean of the weights played so far.
+    cv : int, splitter or iterable of splits, default=5
+        The folds. They need not cover every row, so `TimeSeriesSplit` works.
+    batch_size : int, default=None
+        `partial_fit` works through a call in pieces of this many rows, so that the
+        members learn within it.
+    store_history : bool, default=False
+        Whether to keep `history_`, which grows with the rows.
+    max_iter : int, default=1000
+        The most steps of the batch solver under squared error.
+    tol : float, default=1e-6
+        That solver stops once the loss is certain to be within this fraction of the
+        least. Any other solver refuses a change to `max_iter` or `tol`.
+    n_jobs : int, default=None
+        How many members and folds `fit` trains at once, through joblib.
+    verbose : bool, default=False
+        Whether `fit` shows its progress over members and folds.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        The newest weights, for a row on which every member is awake.
+    estimators_ : list of estimators
+        The fitted members, without those dropped.
+    named_estimators_ : Bunch
+        The same, by name.
+    loss_, member_losses_, regret_bound_, history_
+        As for `ForecastAggregator`. They cover one ordered pass of `rule` over the
+        out-of-fold rows, whatever the solver, and every `partial_fit` since.
+    n_iter_ : int
+        The batch solver's iterations; 1 for an online pass.
+    n_samples_seen_ : int
+        The rows given so far.
+    n_features_in_ : int
+        The number of features, if X has columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+
+    See Also
+    --------
+    ForecastAggregator : Mixes forecasts that are already made.
+    MirrorDescentClassifier : Mixes probabilities.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from skherd import MirrorDescentAggregator
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> members = [("line", LinearRegression()), ("near", KNeighborsRegressor())]
+    >>> MirrorDescentAggregator(members).fit(X, y).weights_.round(1)
+    array([0.8, 0.2])
+    """
+
+    _member_method = "predict"
+
+    def __init__(
+        self,
+        estimators: Members | None = None,
+        *,
+        rule: str | Rule = "auto",
+        solver: str = "auto",
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        prior: ArrayLike | None = None,
+        average: bool = False,
+        cv: Any = 5,
+        batch_size: int | None = None,
+        store_history: bool = False,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimators = estimators
+        self.rule = rule
+        self.solver = solver
+        self.loss = loss
+        self.quantile = quantile
+        self.prior = prior
+        self.average = average
+        self.cv = cv
+        self.batch_size = batch_size
+        self.store_history = store_history
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Learn the weights out of fold, then refit the members on all rows.
+
+        Parameters
+        ----------
+        X : array-like, frame, sparse matrix or list, with n_rows rows
+            Whatever the members take.
+        y : array-like of shape (n_rows,)
+            The targets. A missing one is NaN, with a sample weight of 0.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A factor on each row's loss, for the weights and for the members.
+        **params
+            Metadata for the members and the splitter, if routing is enabled.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, params)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Learn from more rows, given as for `fit`, which may have come before.
+
+        A member with `partial_fit` keeps learning, also at the end of a pipeline,
+        whose transformers are fitted once. Any other stays as `fit` left it, or is
+        fitted on the first batch, with a warning.
+
+        Returns
+        -------
+        self
+        """
+        self._stream_rows(X, y, sample_weight, params)
+        return self
+
+    def partial_fit_predict(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Floats:
+        """Do `partial_fit`, and return each forecast as made before its outcome.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            NaN while no member is fitted.
+        """
+        return self._stream_rows(X, y, sample_weight, params)[:, 0]
+
+    def predict(self, X: Any) -> Floats:
+        """Mix the members' predictions with the newest weights.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._predict(X)[:, 0]
+
+    def _default_members(self) -> Members:
+        shrinkages = {"light": 1e-3, "medium": 0.1, "strong": 10.0}
+        return [(name, RunningRidge(value)) for name, value in shrinkages.items()]
+
+    def _loss(self) -> Loss:
+        return check_loss(self.loss, self.quantile)
+
+    def _check_targets(
+        self, y: Any, sample_weight: Floats, streaming: bool, classes: Any
+    ) -> Targets:
+        return Targets(check_outcomes(y, sample_weight, self._loss()), sample_weight)

@@ -1,0 +1,170 @@
+"""The list of named members: its nested parameters, tags and metadata routing."""
+
+from typing import Any, ClassVar, Self
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+
+from skherd._validation import Floats
+from skherd.aggregation._members import (
+    Params,
+    blaming,
+    is_frozen,
+    keeps_learning,
+    last_step,
+    weight_params,
+)
+
+Members = list[tuple[str, Any]]
+
+
+class Roster(BaseEstimator):
+    """An estimator whose `estimators` are (name, member) pairs."""
+
+    estimators: Members | None
+    cv: Any
+    _member_method: ClassVar[str]
+
+    def _default_members(self) -> Members:
+        raise NotImplementedError
+
+    def get_params(self, deep: bool = True) -> Params:
+        """Return the parameters; if `deep`, also ``name`` and ``name__parameter``."""
+        params = super().get_params(deep)
+        for name, member in _pairs(self.estimators) if deep else []:
+            params[name] = member
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                inner = member.get_params().items()
+                params.update({f"{name}__{key}": value for key, value in inner})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, whole members by ``name``, or ``name__parameter``."""
+        self.estimators = params.pop("estimators", self.estimators)
+        pairs = _pairs(self.estimators)
+        if any(name in params for name, _ in pairs):
+            self.estimators = [(name, params.pop(name, old)) for name, old in pairs]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        members = [member for _, member in self._kept()]
+        if members and all(isinstance(member, BaseEstimator) for member in members):
+            inputs = [get_tags(member).input_tags for member in members]
+            tags.input_tags.allow_nan = all(accepts.allow_nan for accepts in inputs)
+            tags.input_tags.sparse = all(accepts.sparse for accepts in inputs)
+        return tags
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routes that metadata takes to the members and the splitter."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(
+            cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
+        for name, member in self._kept():
+            if not is_frozen(member):
+                for key, (target, caller, callee) in _routes(name, member).items():
+                    mapping = MethodMapping().add(caller=caller, callee=callee)
+                    router.add(method_mapping=mapping, **{key: target})
+        return router
+
+    def _listed(self) -> Members:
+        if self.estimators is None:
+            return self._default_members()
+        return _pairs(self.estimators)
+
+    def _kept(self) -> Members:
+        return [(name, m) for name, m in self._listed() if not _is_dropped(m)]
+
+    def _check_members(self) -> Members:
+        """Return the members that are not dropped."""
+        names, members = [name for name, _ in self._listed()], self._kept()
+        if not members:
+            raise ValueError(
+                "estimators must be a list of (name, estimator) pairs, not all "
+                f"dropped; got {self.estimators!r}."
+            )
+        reserved = self.get_params(deep=False)
+        for name in names:
+            if names.count(name) > 1 or "__" in name or name in reserved:
+                raise ValueError(
+                    f"estimators cannot use the name {name!r}: names must be distinct, "
+                    "free of '__', and unlike the aggregator's own parameters."
+                )
+        kind = get_tags(self).estimator_type
+        for name, member in members:
+            needed = "fit", self._member_method
+            if isinstance(member, type) or not all(hasattr(member, m) for m in needed):
+                raise ValueError(
+                    f"Member {name!r} must be an estimator with fit and "
+                    f"{self._member_method}, or 'drop'; got {member!r}."
+                )
+            with blaming(name, "give its scikit-learn tags"):
+                member_kind = get_tags(member).estimator_type
+            if member_kind not in (kind, None):
+                raise ValueError(f"Member {name!r} is a {member_kind}, not a {kind}.")
+        return members
+
+    def _route(
+        self,
+        method: str,
+        members: Members,
+        sample_weight: Floats | None,
+        params: Params,
+    ) -> dict[str, Params]:
+        """Return the arguments for the splitter and for each of `_routes`."""
+        routes = {
+            key: (name, target, callee)
+            for name, member in members
+            for key, (target, caller, callee) in _routes(name, member).items()
+            if caller == method
+        }
+        if get_config()["enable_metadata_routing"]:
+            if sample_weight is not None:
+                params = {**params, "sample_weight": sample_weight}
+            routed = process_routing(self, method, **params)
+            found = {key: routed[key][callee] for key, (*_, callee) in routes.items()}
+            return {"cv": routed["cv"]["split"] if method == "fit" else {}, **found}
+        if params:
+            raise ValueError(
+                f"Passing {', '.join(params)} to {method} needs "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        found = {key: {} for key in ("cv", *routes)}
+        if sample_weight is not None:
+            for key, (name, target, callee) in routes.items():
+                if not key.endswith("__head"):
+                    with blaming(name, "take sample weights"):
+                        found[key] = weight_params(target, callee, sample_weight)
+        return found
+
+
+def _routes(name: str, member: Any) -> dict[str, tuple[Any, str, str]]:
+    """Map a key to where metadata goes: the object, our method, and its method."""
+    routes = {name: (member, "fit", "fit")}
+    if not keeps_learning(member):
+        return {**routes, f"{name}__stream": (member, "partial_fit", "fit")}
+    routes[f"{name}__stream"] = last_step(member), "partial_fit", "partial_fit"
+    if isinstance(member, Pipeline) and len(member) > 1:
+        routes[f"{name}__head"] = member[:-1], "partial_fit", "fit_transform"
+    return routes
+
+
+def _pairs(estimators: Any) -> Members:
+    """Return the pairs, or none if they are malformed: only fitting may complain."""
+    try:
+        pairs = [(name, member) for name, member in estimators]
+    except (TypeError, ValueError):
+        return []
+    return pairs if all(isinstance(name, str) for name, _ in pairs) else []
+
+
+def _is_dropped(member: Any) -> bool:
+    return isinstance(member, str) and member == "drop"

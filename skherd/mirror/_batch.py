@@ -1,0 +1,166 @@
+"""The best fixed convex combination of a table of forecasts, whatever the row order."""
+
+import warnings
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import linprog, nnls
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from skherd._validation import Floats
+from skherd.mirror._recurrences import (
+    LOG,
+    PERCENTAGE,
+    QUANTILE,
+    ROUNDING,
+    SQUARED,
+    Loss,
+    Rows,
+)
+
+
+class _Objective(Protocol):
+    """A smooth, convex, non-negative function of the weights, of size about 1."""
+
+    def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient."""
+
+    def curvature(self, weights: Floats, step: Floats) -> float:
+        """Return how far the value after a step lies above the tangent."""
+
+
+class _SquaredError:
+    def __init__(self, rows: Rows) -> None:
+        errors = _scaled_errors(rows)
+        self.moments = errors.T @ errors
+
+    def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+        half = self.moments @ weights
+        return float(weights @ half), 2 * half
+
+    def curvature(self, weights: Floats, step: Floats) -> float:
+        return float(step @ self.moments @ step)
+
+
+class _LogLoss:
+    def __init__(self, rows: Rows) -> None:
+        self.probabilities, _, sample_weight = rows
+        self.shares = sample_weight / sample_weight.sum()
+
+    def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+        mixed = self.probabilities @ weights
+        value = -float(self.shares @ np.log(mixed))
+        return value, -(self.shares / mixed) @ self.probabilities
+
+    def curvature(self, weights: Floats, step: Floats) -> float:
+        change = (self.probabilities @ step) / (self.probabilities @ weights)
+        # A step that all but wipes out a probability gives inf or NaN: too long.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(self.shares @ (change - np.log1p(change)))
+
+
+def is_smooth(loss: Loss) -> bool:
+    """Tell whether the batch fit descends, rather than solves a linear programme."""
+    return loss[0] in (SQUARED, LOG)
+
+
+def descend(
+    rows: Rows, loss: Loss, prior: Floats, max_iter: int, tol: float
+) -> tuple[Floats, int]:
+    """Return the best weights for a smooth loss, and the number of gradient checks.
+
+    This is exponentiated gradient from a positive prior, with backtracking. Momentum
+    in the logarithms, dropped whenever it points uphill, saves most of the steps
+    where the members are alike.
+    """
+    objective: _Objective = _LogLoss(rows) if loss[0] == LOG else _SquaredError(rows)
+    logs = previous = np.log(prior)
+    rate, streak, least = 1.0, 0, np.inf
+    for n_iter in range(1, max_iter + 1):
+        ahead = log_softmax(logs + streak / (streak + 3) * (logs - previous))
+        weights = np.exp(ahead)
+        value, gradient = objective.value_and_gradient(weights)
+        gradient -= gradient.min()
+        if gradient @ weights <= tol * value + ROUNDING:
+            return weights, n_iter
+        if value < least:
+            least, best = value, weights
+        previous = logs
+        logs, rate = _backtrack(objective, ahead, gradient, 2 * rate)
+        uphill = gradient @ (np.exp(logs) - np.exp(previous)) > 0
+        streak = 0 if uphill else streak + 1
+    warnings.warn(
+        f"The batch fit did not reach tol={tol:g} in max_iter={max_iter} steps. Raise "
+        "either, or look for a member whose errors dwarf the others'.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    return best, max_iter
+
+
+def _backtrack(
+    objective: _Objective, logs: Floats, gradient: Floats, rate: float
+) -> tuple[Floats, float]:
+    """Halve the rate until a step is safe; return its log-weights and the rate."""
+    weights = np.exp(logs)
+    while True:
+        proposal = log_softmax(logs - rate * gradient)
+        step = np.exp(proposal) - weights
+        # Comparing two values of the objective would drown in rounding.
+        if 2 * rate * objective.curvature(weights, step) <= step @ (proposal - logs):
+            return proposal, rate
+        rate /= 2
+
+
+def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
+    """Return the best weights for a regression loss, and the solver's iterations."""
+    if loss[0] != SQUARED:
+        return _solve_linear_programme(rows, loss)
+    # The least |Ev|^2 + (sum v - 1)^2 over v >= 0 is a multiple of the best weights.
+    triangle = np.linalg.qr(_scaled_errors(rows), mode="r")
+    system = np.vstack([triangle, np.ones(triangle.shape[1])])
+    weights = nnls(system, np.r_[np.zeros(len(triangle)), 1.0])[0]
+    return weights / weights.sum(), 1
+
+
+def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
+    """Solve the dual, whose constraints are as few as the members.
+
+    A row's loss is the largest u * error for u between the loss's two slopes. So
+    maximise z subject to z <= (E'u)_i; the multipliers are the weights.
+    """
+    forecasts, outcomes, sample_weight = rows
+    kind, quantile = loss
+    if kind == PERCENTAGE:
+        sample_weight = sample_weight / np.abs(outcomes)
+    errors = (forecasts - outcomes[:, None]) * sample_weight[:, None]
+    errors /= _least_positive(np.abs(errors).mean(axis=0), spread=1e9)
+    n_rows, n_members = errors.shape
+    slopes = (-quantile, 1 - quantile) if kind == QUANTILE else (-1.0, 1.0)
+    result = linprog(
+        c=np.r_[np.zeros(n_rows), -1.0],
+        A_ub=np.c_[-errors.T, np.ones(n_members)],
+        b_ub=np.zeros(n_members),
+        bounds=np.vstack([np.tile(slopes, (n_rows, 1)), [-np.inf, np.inf]]),
+        method="highs-ipm",
+        options={"presolve": False},
+    )
+    if not result.success:
+        raise RuntimeError(f"The batch fit's linear programme failed: {result.message}")
+    weights = np.maximum(-result.ineqlin.marginals, 0.0)
+    return weights / weights.sum(), max(int(result.nit), 1)
+
+
+def _scaled_errors(rows: Rows) -> Floats:
+    """Return E such that |Ew|^2 is the squared error, in units of the best member's."""
+    forecasts, outcomes, sample_weight = rows
+    errors = (forecasts - outcomes[:, None]) * np.sqrt(sample_weight)[:, None]
+    return errors / _least_positive(np.linalg.norm(errors, axis=0), spread=1e12)
+
+
+def _least_positive(sizes: Floats, spread: float) -> float:
+    """Return the least positive size, but at least the largest over `spread`."""
+    if not sizes.any():
+        return 1.0
+    return float(max(sizes[sizes > 0].min(), sizes.max() / spread))
