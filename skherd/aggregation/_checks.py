@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from skherd._validation import Floats, Indices, check_weights
+from skherd.mirror._losses import all_finite
 from skherd.mirror._recurrences import PERCENTAGE, Loss
 
 
@@ -24,7 +25,7 @@ def is_plain(array: Any, ndim: int) -> bool:
 def unmasked(array: Any) -> Any:
     """Turn masked entries into NaN; conversion would expose what lies beneath."""
     if isinstance(array, np.ma.MaskedArray):
-        return array.astype(np.float64).filled(np.nan)
+        return np.ma.filled(array.astype(np.float64), np.nan)
     return array
 
 
@@ -65,7 +66,7 @@ def check_outcomes(
 ) -> Floats:
     """Return outcomes that are finite, or NaN on a row of weight 0."""
     outcomes = as_column(y, len(sample_weight), np.float64, name)
-    if not np.isfinite(outcomes).all():
+    if not all_finite(outcomes):
         bad = np.isinf(outcomes) | (np.isnan(outcomes) & (sample_weight > 0))
         if bad.any():
             raise ValueError(
@@ -89,7 +90,7 @@ def check_forecasts(
     row_numbers: Indices | range | None = None,
 ) -> None:
     """Refuse an infinite forecast, and a row with no expert of positive prior awake."""
-    if np.isfinite(forecasts).all():
+    if all_finite(forecasts):
         return
     numbers = range(len(forecasts)) if row_numbers is None else row_numbers
     if np.isinf(forecasts).any():

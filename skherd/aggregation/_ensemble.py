@@ -83,7 +83,9 @@ class Ensemble(Roster, Aggregator):
         self._check_solver()
         self._check_batch_size()
         check_flag("verbose", self.verbose)
-        vars(self).pop("n_features_in_", None)  # text has none, and would keep the old
+        self.__dict__.pop(
+            "n_features_in_", None
+        )  # text has none, and would keep the old
         validate_data(self, X, skip_check_array=True)
         self.estimators_ = [clone(member) for _, member in members]
         self._trained, self.n_samples_seen_, self.n_iter_ = False, 0, 1

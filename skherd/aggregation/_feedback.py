@@ -26,31 +26,31 @@ def start_clock(delay: int = 0, block_size: int = 1) -> Clock:
     )
 
 
-def tick(clock: Clock, n_rows: int, blocks: ArrayLike | None) -> tuple[Clock, Indices]:
+def tick(
+    clock: Clock, n_rows: int, blocks: ArrayLike | None
+) -> tuple[Clock, Indices | None]:
     """Return the clock after `n_rows` more, and how many outcomes each row may see.
 
     The counts are relative to the rows before this call, so they can be negative.
     One more count follows them: the least that the next call's first row may see.
+    There are no counts if feedback is prompt: each row may see all before it.
     """
-    first, size = clock["n_rows"], clock["block_size"]
+    first, size, after = clock["n_rows"], clock["block_size"], clock.copy()
+    after["n_rows"], after["block_label"] = first + n_rows, None
+    if blocks is None and size == 1 and not clock["delay"]:
+        return after, None
     starts = np.arange(first, first + n_rows + 1)
-    label = None
     if blocks is not None:
         labels = _check_blocks(blocks, n_rows, size)
-        previous, label = clock["block_label"], labels[-1:].copy()
+        previous, after["block_label"] = clock["block_label"], labels[-1:].copy()
         # Until another label comes, the last block may go on.
         starts[1:][np.append(labels[1:] == labels[:-1], True)] = 0
         if previous is not None and previous[0] == labels[0]:
             starts[0] = clock["block_start"]
         starts = np.maximum.accumulate(starts)
-    elif size > 1:
-        starts -= starts % size
-    after = clock.copy()
-    after["n_rows"], after["block_label"] = first + n_rows, label
-    after["block_start"] = int(starts[-1])
-    if clock["delay"]:
-        starts = np.maximum(starts - clock["delay"], 0)
-    return after, starts - first
+        after["block_start"] = int(starts[-1])
+    starts -= starts % size
+    return after, np.maximum(starts - clock["delay"], 0) - first
 
 
 def _check_blocks(blocks: ArrayLike, n_rows: int, block_size: int) -> NDArray:

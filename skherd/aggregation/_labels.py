@@ -46,7 +46,7 @@ def stream_classes(classes: ArrayLike | None, known: NDArray | None) -> NDArray:
         if known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return known
-    given = check_classes(np.unique(np.asarray(classes)))
+    given = np.unique(np.asarray(classes))
     if known is not None and not np.array_equal(given, known):
         raise ValueError(f"classes={given} differs from the earlier classes, {known}.")
     return given

@@ -59,11 +59,11 @@ def weight_params(member: Any, method: str, sample_weight: Floats) -> Params:
     return {"sample_weight": sample_weight}
 
 
-def n_rows_of(X: Any) -> int | None:
-    """Return the length of anything with rows, and None for anything else."""
+def n_rows_of(X: Any) -> int:
+    """Return the length of anything with rows, and 0 for anything else."""
     if getattr(X, "shape", ()):
         return X.shape[0]
-    return len(X) if isinstance(X, list | tuple) else None
+    return len(X) if isinstance(X, list | tuple) else 0
 
 
 def take_params(params: Params, rows: Indices, n_rows: int) -> Params:

@@ -74,7 +74,8 @@ def learn(
     predictions = np.empty(len(outcomes))
     for part in _chunks(forecasts):
         chunk = compilable((forecasts[part], outcomes[part], sample_weight[part]))
-        seen = visible[part.start : part.stop + 1] - part.start
+        first, stop = part.start, part.stop
+        seen = None if visible is None else visible[first : stop + 1] - first
         predictions[part], played = _advance(stream, chunk, seen)
         tally(chunk, stream["loss"], predictions[part], stream["sums"])
         if weights is not None:
@@ -110,34 +111,30 @@ def newest_weights(stream: Stream, forecasts: Floats) -> Floats:
     for part in _chunks(forecasts):
         # Rows of weight 0 teach nothing, and prompt feedback empties the queue.
         zeros = np.zeros(len(weights[part]))
-        prompt = np.arange(len(zeros) + 1)
-        weights[part] = _advance(stream, (forecasts[part], zeros, zeros), prompt)[1]()
+        weights[part] = _advance(stream, (forecasts[part], zeros, zeros), None)[1]()
     return weights
 
 
 def newest_predictions(stream: Stream, forecasts: Floats) -> Floats:
     """Return the forecasts mixed with `newest_weights`."""
-    # Most tables have few patterns of sleep, and most often just the one.
-    asleep = np.isnan(forecasts)
-    if not asleep.any():
+    if not np.isnan(forecasts).any():
         return forecasts @ newest_weights(stream, forecasts[:1])[0]
     return np.nansum(newest_weights(stream, forecasts) * forecasts, axis=1)
 
 
 def _advance(
-    stream: Stream, rows: Rows, visible: Indices
+    stream: Stream, rows: Rows, visible: Indices | None
 ) -> tuple[Floats, Callable[[], Floats]]:
     """Play the rows, and replace the state and the queue of this copy of a stream."""
     rule, loss, prior = stream["rule"], stream["loss"], stream["prior"]
     forecasts, outcomes, sample_weight = rows
-    n_rows = len(outcomes)
-    # No count exceeds its row's number, so only prompt feedback has this sum.
-    prompt = visible.sum() == n_rows * (n_rows + 1) // 2
-    if prompt and not len(stream["queue"].get("outcomes", ())):
+    if visible is None and not len(stream["queue"].get("outcomes", ())):
         stream["state"], predictions, weights = play(
             rule, stream["state"], rows, loss, prior
         )
         return predictions, weights
+    if visible is None:
+        visible = np.arange(len(outcomes) + 1)
     timetable = Timetable(stream["queue"], visible)
     visits = (
         timetable.lay_out("forecasts", forecasts),

@@ -118,7 +118,7 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     if loss[0] != SQUARED:
         return _solve_linear_programme(rows, loss)
     # The least |Ev|^2 + (sum v - 1)^2 over v >= 0 is a multiple of the best weights.
-    triangle = np.linalg.qr(_scaled_errors(rows), mode="r")
+    triangle = np.asarray(np.linalg.qr(_scaled_errors(rows), mode="r"))
     system = np.vstack([triangle, np.ones(triangle.shape[1])])
     weights = nnls(system, np.r_[np.zeros(len(triangle)), 1.0])[0]
     return weights / weights.sum(), 1

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from skherd._storage import Stored
 from skherd._validation import Floats, Seed, check_count, make_rng
-from skherd.mirror._losses import LINEAR_LOSS
+from skherd.mirror._losses import LINEAR_LOSS, all_finite
 from skherd.mirror._play import check_prior, check_rule, play, start
 from skherd.mirror._rules import Multiscale, Rule
 
@@ -146,7 +146,7 @@ def _check_losses(losses: ArrayLike, n_experts: int) -> Floats:
             losses, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
         )
     table = np.atleast_2d(losses)
-    if not np.isfinite(table).all():
+    if not all_finite(table):
         row, expert = np.argwhere(~np.isfinite(table))[0]
         raise ValueError(
             f"losses must be finite; got {table[row, expert]} for expert {expert} "

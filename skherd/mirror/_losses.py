@@ -26,11 +26,16 @@ def check_loss(loss: str, quantile: float | None) -> Loss:
     return kind, 0.0
 
 
+def all_finite(array: Floats) -> bool:
+    """Tell whether no entry is NaN or infinite; on one row, quicker than `all`."""
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
 def compilable(rows: Rows) -> Rows:
     """Return the rows in the one memory layout that the loops are compiled for."""
-    forecasts, outcomes, sample_weight = (
+    forecasts, outcomes, sample_weight = [
         array if array.flags.carray else array.copy() for array in rows
-    )
+    ]
     return forecasts, outcomes, sample_weight
 
 

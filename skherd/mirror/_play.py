@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from skherd._validation import Floats, check_weights
-from skherd.mirror._losses import compilable
+from skherd.mirror._losses import all_finite, compilable
 from skherd.mirror._recurrences import Loss, Rows
 from skherd.mirror._rules import NAMED_RULES, Game, Rule, State
 
@@ -48,12 +48,12 @@ def play(
 ) -> tuple[State, Floats, Callable[[], Floats]]:
     """Return the next state, the predictions, and a function that gives the weights."""
     forecasts, outcomes, sample_weight = rows
-    support = slice(None) if prior.all() else prior > 0
+    support = slice(None) if np.count_nonzero(prior) == len(prior) else prior > 0
     rows = compilable((forecasts[:, support], outcomes, sample_weight))
     state = {name: array.copy() for name, array in state.items()}
     game = Game(rows, loss, prior[support], as_issued)
     predictions, supported_weights = rule._play(game, state)
-    if not np.isfinite(np.concatenate([predictions, *state.values()])).all():
+    if not all_finite(np.concatenate([predictions, *state.values()])):
         raise ValueError(
             f"The sums of {rule!r} overflowed. Rescale the data or the sample "
             f"weights; the largest value given is {np.nanmax(np.abs(forecasts)):.3g}."

@@ -209,11 +209,14 @@ def play_forgetting(
 ) -> None:  # fmt: skip
     """Play the members of `Multiscale` that forget, side by side.
 
-    Member k writes column k of `predictions`. In the state and in a row of `weights`,
-    members lie end to end, so that one long loop, which vectorises, weighs for all.
+    Member k writes column k of `predictions`. In the state and in a row of `weights`
+    the members lie end to end, so that one long loop, which vectorises, weighs for all.
     """
     forecasts, outcomes, sample_weight = rows
-    n_experts = np.uintp(len(prior))  # unsigned indices skip the test for wrapping
+    shape = len(decay), len(prior)
+    member_weights, floors = weights.reshape(-1, *shape), floor.reshape(shape)
+    regrets, variances = regret.reshape(shape), variance.reshape(shape)
+    noises = np.empty(len(decay))
     for t in range(len(outcomes)):
         row, w = forecasts[t], weights[t]
         for j in range(len(w)):
@@ -223,20 +226,21 @@ def play_forgetting(
             weight = rate * _exp(min(max(3 * regret[j] * rate, -300.0), 300.0))
             w[j] = weight if floor[j] >= 1e-300 else 1.0
         for k in range(len(decay)):
-            first, kept = np.uintp(k) * n_experts, decay[k]
-            for i in range(n_experts):
-                w[first + i] *= 0.0 if math.isnan(row[i]) else prior[i]
-            mixed, noise = _mix(row, w[first : first + n_experts])
-            predictions[t, k] = mixed
-            if sample_weight[t] > 0:
+            for i in range(len(row)):
+                member_weights[t, k, i] *= 0.0 if math.isnan(row[i]) else prior[i]
+        for k in range(len(decay)):
+            predictions[t, k], noises[k] = _mix(row, member_weights[t, k])
+        if sample_weight[t] > 0:
+            for k in range(len(decay)):
+                mixed, noise, kept = predictions[t, k], noises[k], decay[k]
                 slope = sample_weight[t] * _slope(loss, mixed, outcomes[t], noise)
-                own = slope * _excess(mixed, outcomes[t], noise)
-                new_floor = kept * floor[first] + own * own
-                for i in range(n_experts):
-                    step, j = slope * _excess(mixed, row[i], noise), first + i
-                    regret[j] = kept * regret[j] + step
-                    variance[j] = kept * variance[j] + step * step
-                    floor[j] = new_floor
+                perfect = slope * _excess(mixed, outcomes[t], noise)
+                new_floor = kept * floors[k, 0] + perfect * perfect
+                for i in range(len(row)):
+                    step = slope * _excess(mixed, row[i], noise)
+                    regrets[k, i] = kept * regrets[k, i] + step
+                    variances[k, i] = kept * variances[k, i] + step * step
+                    floors[k, i] = new_floor
 
 
 @jit

@@ -33,7 +33,7 @@ class Game(NamedTuple):
     @property
     def radius(self) -> float:
         """The largest ln(1 / prior), which is ln n for a uniform prior."""
-        return -math.log(self.prior.min())
+        return -math.log(self.prior[self.prior.argmin()])
 
     def run(self, recurrence: Callable, *settings: Any, **state: Floats) -> Played:
         """Call a compiled recurrence, which updates `state` in place."""
@@ -170,6 +170,7 @@ class Multiscale(Stored, Rule):
             "decay": 1 - 1 / memories,
             **_zeros(len(memories) * n_experts, "regret", "variance", "floor"),
             "lasting_regret": np.zeros(n_experts),
+            "top_prior": np.full(len(memories) + 1, 1 / (len(memories) + 1)),
             "top_regret": np.zeros(len(memories) + 1),
             **_zeros(1, "lasting_gap", "top_gap"),
         }
@@ -189,13 +190,11 @@ class Multiscale(Stored, Rule):
             gap=state["lasting_gap"],
         )
         # Scored on fresh forecasts that nobody could issue, short memories would win.
-        top = game._replace(
-            rows=(game.as_issued(forecasts), *game.rows[1:]),
-            prior=np.full(n_forgetting + 1, 1 / (n_forgetting + 1)),
-        )
+        issued = game.as_issued(forecasts), *game.rows[1:]
+        top = Game(issued, game.loss, state["top_prior"], game.as_issued)
         predictions, top_weights = top.run(
             _recurrences.play_adahedge,
-            math.log(n_forgetting + 1),
+            top.radius,
             regret=state["top_regret"],
             gap=state["top_gap"],
         )
