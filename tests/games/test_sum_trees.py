@@ -4,7 +4,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 
-from skherd.games._sum_trees import add, add_row, as_rows, draw, make_tree, rescale
+from skherd.games._sum_trees import (
+    add,
+    add_row,
+    as_rows,
+    draw,
+    make_tree,
+    play_game,
+    play_pagerank,
+    rescale,
+)
 
 pytestmark = pytest.mark.compiled
 
@@ -46,3 +55,47 @@ def test_an_empty_tree_is_left_alone():
     tree = make_tree(np.zeros(3))
     rescale(tree)
     assert_array_equal(tree, make_tree(np.zeros(3)))
+
+
+def weights(tree):
+    """Return the probabilities that the leaves and the root stand for."""
+    return tree.reshape(3, -1)[1] / tree[1]
+
+
+def test_a_game_is_exponential_weighting_of_the_opponents_draws():
+    rng, rate = np.random.default_rng(0), 2.0
+    A = rng.uniform(0.5, 1, (4, 5))  # so the totals drift far out of range
+    trees = make_tree(np.ones(4)), make_tree(np.ones(5))
+    gains = as_rows(sparse.csr_array(A.T), rate), as_rows(sparse.csr_array(A), -rate)
+    rows, columns = np.zeros(4), np.zeros(5)
+    play_game(*trees, *gains, rows, columns, rng.random((2000, 2)))
+    assert rows.sum() == columns.sum() == 2000
+    assert_allclose(weights(trees[0]), softmax(rate * A @ columns), atol=1e-9)
+    assert_allclose(weights(trees[1]), softmax(-rate * rows @ A), atol=1e-9)
+
+
+@pytest.mark.parametrize("rate", [0.3, 50.0])
+def test_pagerank_plays_the_dense_game_that_it_never_forms(rate):
+    rng, damping = np.random.default_rng(0), 0.5
+    dangling, teleport = np.array([0.0, 1, 0, 1]), np.array([0.1, 0.2, 0.3, 0.4])
+    P = rng.dirichlet(np.ones(4), 4) * (1 - dangling[:, None])
+    local, jumps = damping * P.T - np.eye(4), 1 - damping + damping * dangling
+    A = local + np.outer(teleport, jumps)
+    trees = [make_tree(w) for w in (np.ones(4), 1 - dangling, dangling, teleport)]
+    out_links = as_rows(sparse.csr_array(P), rate * damping)
+    in_links = as_rows(sparse.csr_array(P.T), -rate * damping)
+    game = *trees, out_links, in_links, teleport, damping, rate
+
+    gains, losses, shared_loss = np.zeros(4), np.zeros(4), 0.0
+    for uniforms in rng.random((500, 4)):
+        row, target = draw(trees[0], uniforms[0]), draw(trees[3], uniforms[3])
+        counts, column_law = np.zeros(4), softmax(-rate * losses)
+        shared_loss = play_pagerank(*game, shared_loss, counts, uniforms[None])
+        column = counts.argmax()
+        assert dangling[column] == (uniforms[1] >= 1 - column_law @ dangling)
+        losses += A[row]
+        gains += local[:, column] + jumps[column] * (np.arange(4) == target)
+    assert_allclose(weights(trees[0]), softmax(rate * gains), atol=1e-9)
+    for tree, members in (trees[1], dangling == 0), (trees[2], dangling == 1):
+        expected = softmax(-rate * losses[members])
+        assert_allclose(weights(tree)[members], expected, atol=1e-9)
