@@ -53,7 +53,7 @@ def play(
     state = {name: array.copy() for name, array in state.items()}
     game = Game(rows, loss, prior[support], as_issued)
     predictions, supported_weights = rule._play(game, state)
-    if not all_finite(np.concatenate([predictions, *state.values()])):
+    if not all_finite(np.concatenate([predictions, *state.values()], axis=None)):
         raise ValueError(
             f"The sums of {rule!r} overflowed. Rescale the data or the sample "
             f"weights; the largest value given is {np.nanmax(np.abs(forecasts)):.3g}."

@@ -209,38 +209,37 @@ def play_forgetting(
 ) -> None:  # fmt: skip
     """Play the members of `Multiscale` that forget, side by side.
 
-    Member k writes column k of `predictions`. In the state and in a row of `weights`
-    the members lie end to end, so that one long loop, which vectorises, weighs for all.
+    The members index the first axis of the state, and the second of `weights` and
+    `predictions`. The floor is repeated for each expert.
     """
     forecasts, outcomes, sample_weight = rows
-    shape = len(decay), len(prior)
-    member_weights, floors = weights.reshape(-1, *shape), floor.reshape(shape)
-    regrets, variances = regret.reshape(shape), variance.reshape(shape)
+    # Seen flat, all the members are weighed by one long loop, which vectorises.
+    regrets, variances, floors = regret.ravel(), variance.ravel(), floor.ravel()
     noises = np.empty(len(decay))
     for t in range(len(outcomes)):
-        row, w = forecasts[t], weights[t]
+        row, w = forecasts[t], weights[t].ravel()
         for j in range(len(w)):
-            rate = 1 / math.sqrt(variance[j] + 0.01 * floor[j])
+            rate = 1 / math.sqrt(variances[j] + 0.01 * floors[j])
             # |R| <= sqrt(memory * V), so the score needs no shift, and the clip
             # binds only for memories beyond 10,000 rows.
-            weight = rate * _exp(min(max(3 * regret[j] * rate, -300.0), 300.0))
-            w[j] = weight if floor[j] >= 1e-300 else 1.0
+            weight = rate * _exp(min(max(3 * regrets[j] * rate, -300.0), 300.0))
+            w[j] = weight if floors[j] >= 1e-300 else 1.0
         for k in range(len(decay)):
             for i in range(len(row)):
-                member_weights[t, k, i] *= 0.0 if math.isnan(row[i]) else prior[i]
+                weights[t, k, i] *= 0.0 if math.isnan(row[i]) else prior[i]
         for k in range(len(decay)):
-            predictions[t, k], noises[k] = _mix(row, member_weights[t, k])
+            predictions[t, k], noises[k] = _mix(row, weights[t, k])
         if sample_weight[t] > 0:
             for k in range(len(decay)):
                 mixed, noise, kept = predictions[t, k], noises[k], decay[k]
                 slope = sample_weight[t] * _slope(loss, mixed, outcomes[t], noise)
                 perfect = slope * _excess(mixed, outcomes[t], noise)
-                new_floor = kept * floors[k, 0] + perfect * perfect
+                new_floor = kept * floor[k, 0] + perfect * perfect
                 for i in range(len(row)):
                     step = slope * _excess(mixed, row[i], noise)
-                    regrets[k, i] = kept * regrets[k, i] + step
-                    variances[k, i] = kept * variances[k, i] + step * step
-                    floors[k, i] = new_floor
+                    regret[k, i] = kept * regret[k, i] + step
+                    variance[k, i] = kept * variance[k, i] + step * step
+                    floor[k, i] = new_floor
 
 
 @jit

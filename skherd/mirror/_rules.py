@@ -168,7 +168,7 @@ class Multiscale(Stored, Rule):
         memories = np.array([check_number("memories", m, 1) for m in self.memories])
         return {
             "decay": 1 - 1 / memories,
-            **_zeros(len(memories) * n_experts, "regret", "variance", "floor"),
+            **_zeros((len(memories), n_experts), "regret", "variance", "floor"),
             "lasting_regret": np.zeros(n_experts),
             "top_prior": np.full(len(memories) + 1, 1 / (len(memories) + 1)),
             "top_regret": np.zeros(len(memories) + 1),
@@ -177,7 +177,7 @@ class Multiscale(Stored, Rule):
 
     def _play(self, game: Game, state: State) -> Played:
         n_rows, n_forgetting = len(game.rows[0]), len(state["decay"])
-        weights = np.empty((n_rows, len(state["regret"])))
+        weights = np.empty((n_rows, *state["regret"].shape))
         forecasts = np.empty((n_rows, n_forgetting + 1))
         _recurrences.play_forgetting(
             game.rows, game.loss, game.prior, weights, forecasts,
@@ -201,8 +201,7 @@ class Multiscale(Stored, Rule):
 
         def expert_weights() -> Floats:
             trust = top_weights()
-            forgetting = _normalised(weights.reshape(n_rows, n_forgetting, -1))
-            mixed = np.einsum("tk,tki->ti", trust[:, :-1], forgetting)
+            mixed = np.einsum("tk,tki->ti", trust[:, :-1], _normalised(weights))
             return mixed + trust[:, -1:] * lasting_weights()
 
         return predictions, expert_weights
@@ -306,8 +305,8 @@ NAMED_RULES: dict[str, type[Rule]] = {
 }
 
 
-def _zeros(size: int, *names: str) -> State:
-    return {name: np.zeros(size) for name in names}
+def _zeros(shape: int | tuple[int, int], *names: str) -> State:
+    return {name: np.zeros(shape) for name in names}
 
 
 def _normalised(weights: Floats) -> Floats:

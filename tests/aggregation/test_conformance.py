@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from sklearn.utils import estimator_html_repr
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from skherd import aggregation
+
+CLASSES = [getattr(aggregation, name) for name in aggregation.__all__]
+ESTIMATORS = [kind() for kind in CLASSES if hasattr(kind, "fit")]
+
+
+@parametrize_with_checks(ESTIMATORS)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_column_names(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_notebook_can_show_it(estimator):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    for model in (estimator, type(estimator)().fit(X, X[:, 0] > 0)):
+        assert type(model).__name__ in estimator_html_repr(model)

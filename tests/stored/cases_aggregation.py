@@ -1,0 +1,115 @@
+"""Aggregators, rules and their results in mid-stream, and how each carries on."""
+
+from functools import partial
+
+import numpy as np
+
+from skherd import ForecastAggregator, MirrorDescentAggregator, MirrorDescentClassifier
+from skherd.aggregation import RunningDiscriminant, RunningRidge
+from skherd.metrics import hindsight
+from skherd.mirror import (
+    BOA,
+    AdaHedge,
+    DualAveraging,
+    ExpertWeights,
+    FixedShare,
+    MLPol,
+    Multiscale,
+    mirror_descent,
+)
+
+# No random generator: its stream may change from one NumPy release to the next.
+ROWS = np.arange(40)
+Y = np.sin(ROWS / 3)
+X = Y[:, None] + np.cos(np.outer(ROWS + 1, [1.1, 2.3, 3.7])) * [0.3, 0.5, 0.9]
+SLEEPY = np.where(ROWS[:, None] % [50, 7, 5] == [45, 4, 3], np.nan, X)
+LABELS = np.where(Y > 0, "high", "low")
+DAYS = np.repeat(["fri", "sat", "sun", "mon"], [9, 14, 8, 9])
+PAST, FUTURE = slice(20), slice(20, None)
+
+
+def start_forecasts(rule, **options):
+    model = ForecastAggregator(rule=rule, delay=2, prior=[3, 2, 1], **options)
+    return model.fit(SLEEPY[PAST], Y[PAST], blocks=DAYS[PAST])
+
+
+def resume_forecasts(model):
+    issued = model.partial_fit_predict(SLEEPY[FUTURE], Y[FUTURE], blocks=DAYS[FUTURE])
+    return np.r_[issued, model.weights_, model.loss_, model.member_losses_]
+
+
+def resume_with_history(model):
+    return np.r_[resume_forecasts(model), fields(model.history_)]
+
+
+def resume_ensemble(y, method, model):
+    before = getattr(model, method)(X[FUTURE]).ravel()
+    issued = model.partial_fit_predict(X[FUTURE], y[FUTURE]).ravel()
+    return np.r_[before, issued, model.weights_, model.regret_bound_]
+
+
+def resume_member(y, method, model):
+    return getattr(model.partial_fit(X[FUTURE], y[FUTURE]), method)(X).ravel()
+
+
+def resume_experts(experts):
+    experts.update(X[FUTURE])
+    return np.r_[experts.weights, experts.regret, [experts.choose() for _ in range(9)]]
+
+
+def fields(result):
+    return np.concatenate([np.ravel(value) for value in vars(result).values()])
+
+
+RULES = [
+    AdaHedge(),
+    BOA(),
+    DualAveraging(horizon=40),
+    FixedShare(0.5, share=0.1),
+    MLPol(),
+    Multiscale(memories=(3, 30)),
+]
+
+CASES = {
+    **{
+        type(rule).__name__: (partial(start_forecasts, rule), resume_forecasts)
+        for rule in RULES
+    },
+    "ForecastAggregator": (
+        lambda: start_forecasts(
+            "auto", loss="quantile", quantile=0.8, average=True, store_history=True
+        ),
+        resume_with_history,
+    ),
+    "AggregationHistory": (
+        lambda: ForecastAggregator(store_history=True).fit(X[PAST], Y[PAST]).history_,
+        fields,
+    ),
+    "MirrorDescentAggregator": (
+        lambda: MirrorDescentAggregator(cv=2, batch_size=5).fit(X[PAST], Y[PAST]),
+        partial(resume_ensemble, Y, "predict"),
+    ),
+    "MirrorDescentClassifier": (
+        lambda: MirrorDescentClassifier(batch_size=12).partial_fit(
+            X[PAST], LABELS[PAST], classes=["high", "low"]
+        ),
+        partial(resume_ensemble, LABELS, "predict_proba"),
+    ),
+    "RunningRidge": (
+        lambda: RunningRidge().fit(X[PAST], Y[PAST]),
+        partial(resume_member, Y, "predict"),
+    ),
+    "RunningDiscriminant": (
+        lambda: RunningDiscriminant().fit(X[PAST], LABELS[PAST]),
+        partial(resume_member, LABELS, "predict_proba"),
+    ),
+    "ExpertWeights": (
+        lambda: ExpertWeights(3, random_state=0).update(X[PAST]),
+        resume_experts,
+    ),
+    "MirrorDescentResult": (
+        lambda: mirror_descent(lambda x: x - [0.7, 0.3, 0], 3, n_steps=20),
+        fields,
+    ),
+    "Hindsight": (lambda: hindsight(Y, X), fields),
+}
