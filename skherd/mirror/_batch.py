@@ -23,6 +23,8 @@ from skherd.mirror._recurrences import (
 class _Objective(Protocol):
     """A smooth, convex, non-negative function of the weights, of size about 1."""
 
+    sizes: Floats  # of each member's errors, beside the best member's
+
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient."""
 
@@ -32,8 +34,8 @@ class _Objective(Protocol):
 
 class _SquaredError:
     def __init__(self, rows: Rows) -> None:
-        errors = _scaled_errors(rows)
-        self.moments = errors.T @ errors
+        errors, self.sizes = _standard_errors(rows, power=2)
+        self.moments = errors.T @ errors * np.outer(self.sizes, self.sizes)
 
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         half = self.moments @ weights
@@ -47,6 +49,7 @@ class _LogLoss:
     def __init__(self, rows: Rows) -> None:
         self.probabilities, _, sample_weight = rows
         self.shares = sample_weight / sample_weight.sum()
+        self.sizes = np.ones(self.probabilities.shape[1])
 
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         mixed = self.probabilities @ weights
@@ -72,17 +75,20 @@ def descend(
 
     This is exponentiated gradient from a positive prior, with backtracking. Momentum
     in the logarithms, dropped whenever it points uphill, saves most of the steps
-    where the members are alike.
+    where the members are alike. Each member's rate is divided by the size of its
+    errors: otherwise one that has diverged would hold back all the rest.
     """
     objective: _Objective = _LogLoss(rows) if loss[0] == LOG else _SquaredError(rows)
-    logs = previous = np.log(prior)
+    logs = previous = log_softmax(np.log(prior) - np.log(objective.sizes))
     rate, streak, least = 1.0, 0, np.inf
     for n_iter in range(1, max_iter + 1):
         ahead = log_softmax(logs + streak / (streak + 3) * (logs - previous))
         weights = np.exp(ahead)
         value, gradient = objective.value_and_gradient(weights)
-        gradient -= gradient.min()
-        if gradient @ weights <= tol * value + ROUNDING:
+        # Centred so, the gradient keeps the weights' sum at 1, to first order.
+        gradient -= np.average(gradient, weights=weights / objective.sizes)
+        gap = min(gradient @ weights - gradient.min(), value)
+        if gap <= tol * value + ROUNDING:
             return weights, n_iter
         if value < least:
             least, best = value, weights
@@ -91,8 +97,8 @@ def descend(
         uphill = gradient @ (np.exp(logs) - np.exp(previous)) > 0
         streak = 0 if uphill else streak + 1
     warnings.warn(
-        f"The batch fit did not reach tol={tol:g} in max_iter={max_iter} steps. Raise "
-        "either, or look for a member whose errors dwarf the others'.",
+        f"The batch fit did not reach tol={tol:g} in max_iter={max_iter} steps, and "
+        "keeps its best weights. Raise either.",
         ConvergenceWarning,
         stacklevel=2,
     )
@@ -102,15 +108,16 @@ def descend(
 def _backtrack(
     objective: _Objective, logs: Floats, gradient: Floats, rate: float
 ) -> tuple[Floats, float]:
-    """Halve the rate until a step is safe; return its log-weights and the rate."""
-    weights = np.exp(logs)
-    while True:
-        proposal = log_softmax(logs - rate * gradient)
+    """Halve the rate until a step pays; return its log-weights and the rate."""
+    weights, direction = np.exp(logs), gradient / objective.sizes
+    while rate * np.abs(direction).max() > ROUNDING:
+        proposal = log_softmax(logs - rate * direction)
         step = np.exp(proposal) - weights
         # Comparing two values of the objective would drown in rounding.
-        if 2 * rate * objective.curvature(weights, step) <= step @ (proposal - logs):
+        if 2 * objective.curvature(weights, step) <= -gradient @ step:
             return proposal, rate
         rate /= 2
+    return logs, rate
 
 
 def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
@@ -118,9 +125,10 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     if loss[0] != SQUARED:
         return _solve_linear_programme(rows, loss)
     # The least |Ev|^2 + (sum v - 1)^2 over v >= 0 is a multiple of the best weights.
-    triangle = np.asarray(np.linalg.qr(_scaled_errors(rows), mode="r"))
-    system = np.vstack([triangle, np.ones(triangle.shape[1])])
-    weights = nnls(system, np.r_[np.zeros(len(triangle)), 1.0])[0]
+    errors, sizes = _standard_errors(rows, power=2)
+    triangle = np.asarray(np.linalg.qr(errors, mode="r"))
+    target = np.r_[np.zeros(len(triangle)), 1.0]
+    weights = nnls(np.vstack([triangle, 1 / sizes]), target)[0] / sizes
     return weights / weights.sum(), 1
 
 
@@ -134,13 +142,12 @@ def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     kind, quantile = loss
     if kind == PERCENTAGE:
         sample_weight = sample_weight / np.abs(outcomes)
-    errors = (forecasts - outcomes[:, None]) * sample_weight[:, None]
-    errors /= _least_positive(np.abs(errors).mean(axis=0), spread=1e9)
+    errors, sizes = _standard_errors((forecasts, outcomes, sample_weight), power=1)
     n_rows, n_members = errors.shape
     slopes = (-quantile, 1 - quantile) if kind == QUANTILE else (-1.0, 1.0)
     result = linprog(
         c=np.r_[np.zeros(n_rows), -1.0],
-        A_ub=np.c_[-errors.T, np.ones(n_members)],
+        A_ub=np.c_[-n_rows * errors.T, 1 / sizes],
         b_ub=np.zeros(n_members),
         bounds=np.vstack([np.tile(slopes, (n_rows, 1)), [-np.inf, np.inf]]),
         method="highs-ipm",
@@ -148,19 +155,17 @@ def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     )
     if not result.success:
         raise RuntimeError(f"The batch fit's linear programme failed: {result.message}")
-    weights = np.maximum(-result.ineqlin.marginals, 0.0)
+    weights = np.maximum(-result.ineqlin.marginals, 0.0) / sizes
     return weights / weights.sum(), max(int(result.nit), 1)
 
 
-def _scaled_errors(rows: Rows) -> Floats:
-    """Return E such that |Ew|^2 is the squared error, in units of the best member's."""
+def _standard_errors(rows: Rows, power: int) -> tuple[Floats, Floats]:
+    """Return the weighted errors in columns of norm 1, and their relative sizes."""
     forecasts, outcomes, sample_weight = rows
-    errors = (forecasts - outcomes[:, None]) * np.sqrt(sample_weight)[:, None]
-    return errors / _least_positive(np.linalg.norm(errors, axis=0), spread=1e12)
-
-
-def _least_positive(sizes: Floats, spread: float) -> float:
-    """Return the least positive size, but at least the largest over `spread`."""
-    if not sizes.any():
-        return 1.0
-    return float(max(sizes[sizes > 0].min(), sizes.max() / spread))
+    errors = (forecasts - outcomes[:, None]) * sample_weight[:, None] ** (1 / power)
+    sizes = np.linalg.norm(errors, ord=power, axis=0)
+    if not np.isfinite(sizes).all():
+        raise ValueError("The forecasts' errors overflow. Rescale the data.")
+    least = sizes[sizes > 0].min() if sizes.any() else 1.0
+    sizes = np.maximum(sizes, least)
+    return errors / sizes, sizes / least

@@ -83,6 +83,18 @@ def test_descent_stops_where_the_loss_vanishes(offsets):
     assert loss_of(weights, rows, SQUARED) < 1e-13
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@given(seed=seeds, factor=st.sampled_from([1e3, -1e3, 1e8, -1e8, 1e15, -1e30]))
+def test_a_member_that_has_diverged_does_no_harm(seed, factor):
+    forecasts, y, weight = tame = table(seed, 4)
+    rows = np.c_[forecasts, factor * forecasts[:, 0]], y, weight
+    for loss in (SQUARED, check_loss("absolute_error", None)):
+        without = loss_of(solve_exactly(tame, loss)[0], tame, loss)
+        assert loss_of(solve_exactly(rows, loss)[0], rows, loss) <= without * (1 + 1e-7)
+    found = loss_of(descend(rows, SQUARED, uniform(5), 1000, 1e-6)[0], rows, SQUARED)
+    assert found <= loss_of(solve_exactly(rows, SQUARED)[0], rows, SQUARED) * (1 + 1e-6)
+
+
 def test_stopping_short_warns_and_returns_the_best_point():
     rows = table(0, 10)
     with pytest.warns(ConvergenceWarning, match="max_iter=4"):
