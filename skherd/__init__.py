@@ -5,9 +5,13 @@ from skherd.aggregation import (
     MirrorDescentAggregator,
     MirrorDescentClassifier,
 )
+from skherd.herding import CoresetClassifier, CoresetRegressor, KernelHerdingSampler
 
 __all__ = [
+    "CoresetClassifier",
+    "CoresetRegressor",
     "ForecastAggregator",
+    "KernelHerdingSampler",
     "MirrorDescentAggregator",
     "MirrorDescentClassifier",
 ]

@@ -1,0 +1,18 @@
+"""Frank-Wolfe solvers, and convex minimisation over polytopes with them."""
+
+from skherd.frank_wolfe._boosted import Boosted
+from skherd.frank_wolfe._minimize import minimize
+from skherd.frank_wolfe._regions import Birkhoff, ConvexHull, L1Ball, Simplex
+from skherd.frank_wolfe._solvers import BPCG, FrankWolfe, FullyCorrective
+
+__all__ = [
+    "BPCG",
+    "Birkhoff",
+    "Boosted",
+    "ConvexHull",
+    "FrankWolfe",
+    "FullyCorrective",
+    "L1Ball",
+    "Simplex",
+    "minimize",
+]

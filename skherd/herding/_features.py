@@ -1,0 +1,49 @@
+"""Nystroem features on a rule's nodes."""
+
+from functools import partial
+
+import numpy as np
+
+from skherd._validation import Floats
+from skherd.quadrature._kernels import Kernel
+from skherd.quadrature._memory import check_memory
+from skherd.quadrature._rows import Rows, check_finite, chunks, is_dask
+
+
+def make_whitener(kernel: Kernel, nodes: Rows) -> Floats:
+    """Return k(nodes, nodes)^(-1/2), less the directions that are mere rounding."""
+    n_nodes = nodes.shape[0]
+    check_memory(40 * n_nodes**2, f"Features on {n_nodes:,} nodes", "Lower n_nodes")
+    values, vectors = np.linalg.eigh(kernel(nodes, nodes))
+    kept = values > 1e-13 * abs(values[-1])
+    return vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T
+
+
+def features(
+    X: Rows, kernel: Kernel, nodes: Rows, whitener: Floats, name: str = "X"
+) -> Rows:
+    """Return k(X, nodes) @ whitener, lazily for a dask array."""
+    dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+    n_nodes = len(whitener)
+    if is_dask(X):
+        return X.map_blocks(
+            partial(
+                features,
+                kernel=kernel,
+                nodes=nodes,
+                whitener=whitener,
+                name="A block of X",
+            ),
+            chunks=(X.chunks[0], (n_nodes,)),
+            meta=np.empty((0, 0), dtype),
+        )
+    check_memory(
+        X.shape[0] * n_nodes * dtype.itemsize,
+        f"Transforming {X.shape[0]:,} rows to {n_nodes:,} features",
+        "Pass X in batches or as a dask array, or lower n_nodes",
+    )
+    check_finite(X, name)
+    result, embedded = np.empty((X.shape[0], n_nodes), dtype), kernel.embed(nodes)
+    for rows in chunks(X, 1024):
+        result[rows] = kernel.between(kernel.embed(X[rows]), embedded) @ whitener
+    return result

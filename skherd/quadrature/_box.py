@@ -1,0 +1,91 @@
+"""The uniform measure on a box."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import erf, gammainccinv, gammaincinv
+
+from skherd._validation import Floats
+from skherd.quadrature._kernels import Kernel, Radial
+from skherd.quadrature._measure import Measure, sobol_points
+from skherd.quadrature._sums import Workers
+
+
+class UniformBox(Measure):
+    """The uniform measure on a box, for RBF and Matern kernels.
+
+    Parameters
+    ----------
+    low, high : array-like of shape (n_features,)
+        The lower and the upper corner. A number stands for the same in every axis.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skherd.quadrature import UniformBox, herd
+    >>> rule = herd(UniformBox([0, 0], [1, np.pi]), 30, random_state=0)
+    >>> round(rule.integrate(lambda x: x[:, 0] * np.sin(x[:, 1])) * np.pi, 3)
+    1.0
+    """
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        try:
+            corners = np.array(np.broadcast_arrays(*np.atleast_1d(low, high)), float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"low and high must be numbers of one shape: {error}"
+            ) from error
+        if corners.ndim != 2 or not corners.size or not np.isfinite(corners).all():
+            raise ValueError(
+                f"low and high must be finite vectors; got {low!r} and {high!r}."
+            )
+        self.low, self.high = corners
+        if (flat := np.flatnonzero(self.low >= self.high)).size:
+            raise ValueError(f"low must be below high, but is not in axis {flat[0]}.")
+        self.n_features = len(self.low)
+
+    def _supports(self, kernel: Kernel) -> bool:
+        return isinstance(kernel, Radial)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, None]:
+        unit = sobol_points(count, self.n_features, rng)
+        return self.low + unit * (self.high - self.low), None
+
+    def _means(self, kernel: Radial, points: Floats, workers: Workers) -> Floats:
+        means = np.zeros(len(points))
+        for share, widths in _as_gaussians(kernel):
+            mass = erf((self.high - points) / widths) - erf(
+                (self.low - points) / widths
+            )
+            factors = mass * widths * math.sqrt(math.pi) / (2 * (self.high - self.low))
+            means += share * factors.prod(axis=1)
+        return means
+
+    def _squared_norm(self, kernel: Radial, workers: Workers) -> float:
+        squared_norm = 0.0
+        for share, widths in _as_gaussians(kernel):
+            sides = (self.high - self.low) / widths
+            factors = math.sqrt(math.pi) * erf(sides) + np.expm1(-(sides**2)) / sides
+            squared_norm += share * (factors / sides).prod()
+        return squared_norm
+
+    def _bounds(self) -> tuple[Floats, Floats]:
+        return self.low, self.high
+
+
+def _as_gaussians(kernel: Radial) -> list[tuple[float, Floats]]:
+    """Write the kernel as a sum of terms share * exp(-|(x - y) / widths|^2).
+
+    A Matern kernel is a Gaussian whose squared width is Gamma distributed. The
+    trapezoid rule in the logarithm of that variable is exact to rounding.
+    """
+    nu, widths = kernel.nu, math.sqrt(2) * kernel.length_scale
+    if nu == math.inf:
+        return [(kernel.amplitude, widths)]
+    tails = max(gammaincinv(nu, 1e-17), 1e-200), gammainccinv(nu, 1e-17)
+    step = min(0.25, 0.4 / math.sqrt(nu))
+    logs = np.arange(*np.log(np.divide(tails, nu)) + np.array([0, step]), step)
+    densities = np.exp(nu * (logs - np.expm1(logs)))
+    shares = kernel.amplitude * densities / densities.sum()
+    return list(zip(shares, np.outer(np.exp(logs / 2), widths), strict=True))

@@ -1,0 +1,46 @@
+"""Gradients of kernel means, which moving the nodes needs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skherd._validation import Floats
+from skherd.quadrature._kernels import Kernel, Radial
+from skherd.quadrature._rows import Rows, chunks, load
+from skherd.quadrature._sums import Workers, kernel_sums
+
+
+def central_differences(
+    function: Callable[[Floats], Floats], points: Floats, units: Floats
+) -> Floats:
+    """Return the gradient at each point, of a function that takes many at once."""
+    gradients = np.empty_like(points)
+    for axis, step in enumerate(np.diag(1e-5 * units)):
+        ahead, behind = points + step, points - step
+        rise = np.subtract(*np.split(function(np.vstack([ahead, behind])), 2))
+        gradients[:, axis] = rise / (ahead - behind)[:, axis]
+    return gradients
+
+
+def sum_gradients(
+    kernel: Kernel,
+    points: Floats,
+    X: Rows,
+    weights: Floats,
+    units: Floats,
+    workers: Workers,
+) -> Floats:
+    """Return the gradient of k(x, X) @ weights at each point x."""
+    if not (isinstance(kernel, Radial) and kernel.nu > 1):
+        return central_differences(
+            lambda moved: kernel_sums(kernel, moved, X, weights, workers), points, units
+        )
+    sums = np.zeros((len(points), 1 + X.shape[1]))
+    for rows in chunks(X):
+        chunk = load(X[rows])
+        moments = np.column_stack([np.ones(len(chunk)), chunk - kernel.centre])
+        moments *= weights[rows, None]
+        sums += kernel_sums(kernel.slope(), points, chunk, moments, workers)
+    return (
+        sums[:, 1:] - sums[:, :1] * (points - kernel.centre)
+    ) / kernel.length_scale**2

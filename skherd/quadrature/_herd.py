@@ -1,0 +1,211 @@
+"""Kernel herding from end to end."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skherd._validation import Indices, Seed, check_count, check_flag, make_rng
+from skherd.frank_wolfe._base import Solver
+from skherd.quadrature._kernels import KernelLike
+from skherd.quadrature._measure import Measure, check_measure
+from skherd.quadrature._memory import check_memory
+from skherd.quadrature._move import move
+from skherd.quadrature._plan import Plan, make_plan
+from skherd.quadrature._pool import Choice, Pool
+from skherd.quadrature._rows import Rows, find, row_width
+from skherd.quadrature._rule import HerdingHistory, QuadratureRule
+from skherd.quadrature._select import select
+from skherd.quadrature._sums import Workers, one_blas_thread
+
+
+def herd(
+    measure: Measure,
+    n_nodes: int,
+    *,
+    kernel: KernelLike | None = None,
+    solver: str | Solver = "auto",
+    refine: int | str = "auto",
+    equal_weights: bool = False,
+    move_nodes: bool = False,
+    candidates: Any = None,
+    fixed_nodes: Any = None,
+    tol: float = 0.0,
+    max_iter: int | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> QuadratureRule:
+    """Find a few nodes, with non-negative weights, that integrate like a measure.
+
+    The rule minimises the maximum mean discrepancy (MMD) to the measure: the worst
+    integration error over functions of norm 1 in the kernel's space.
+
+    Parameters
+    ----------
+    measure : Empirical, UniformBox, NormalMixture or Stein
+        The measure to approximate.
+    n_nodes : int
+        The most nodes. Fewer come back when fewer suffice.
+    kernel : kernel object or callable, default=None
+        A kernel of `sklearn.gaussian_process.kernels`, or a function ``k(X, Y)``.
+        None is RBF at the measure's median distance, which a box or a mixture takes
+        after dividing each axis by its standard deviation.
+    solver : {"auto", "corrective", "bpcg", "boosted", "fw"} or solver, default="auto"
+        A name, or an object from `skherd.frank_wolfe`. ``"auto"`` is the most
+        accurate: fully corrective, then refined.
+    refine : int or "auto", default="auto"
+        A positive number solves for the optimal weights, refills the budget and runs
+        up to that many passes of node swaps. ``"auto"`` refines only
+        ``solver="auto"``, by 3 to 24 passes, fewer for larger problems.
+    equal_weights : bool, default=False
+        Return exactly `n_nodes` nodes of equal weight, which may repeat. It refuses
+        `solver`, `tol`, `max_iter` and `fixed_nodes`.
+    move_nodes : bool, default=False
+        Finish with up to 100 steps of L-BFGS that let the nodes leave the candidates.
+    candidates : int or array-like of shape (n_candidates, n_features), default=None
+        The points to choose from, or how many to draw from the measure. None draws
+        at least ``8 * n_nodes``, and takes every row of a small table.
+    fixed_nodes : array-like of shape (n_fixed, n_features), default=None
+        Points already paid for. They come first in the rule, count towards
+        `n_nodes` and never move, though one may end with weight 0. They need the
+        corrective solver.
+    tol : float, default=0.0
+        Add no more nodes once the MMD is at most this.
+    max_iter : int, default=None
+        The most iterations of the solver. None allows ``20 * n_nodes``, or for BPCG
+        ``max(10_000, n_nodes**3)``.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the draws of candidates, and of the rows that estimate the MMD.
+    n_jobs : int, default=None
+        Threads for the sums over rows. The result does not depend on it.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Returns
+    -------
+    QuadratureRule
+        The nodes, their weights and the MMD.
+
+    References
+    ----------
+    Chen, Welling and Smola (2010). Super-samples from kernel herding.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skherd.quadrature import UniformBox, herd
+    >>> rule = herd(UniformBox([-1, -1], [1, 1]), 40, random_state=0)
+    >>> round(rule.integrate(lambda x: np.cos(x).prod(axis=1)), 4)  # sin(1) ** 2
+    0.7081
+    """
+    check_measure(measure)
+    plan = make_plan(n_nodes, solver, refine, equal_weights, tol, max_iter)
+    workers, rng = Workers(n_jobs, verbose), make_rng(random_state)
+    if check_flag("move_nodes", move_nodes):
+        _check_movable(measure)
+    fixed = None if fixed_nodes is None else _check_fixed(measure, fixed_nodes, plan)
+    checked_kernel = measure._kernel(kernel)
+    if candidates is None or isinstance(candidates, Integral):
+        requested = (
+            None if candidates is None else check_count("candidates", candidates)
+        )
+        points, count = None, measure._n_candidates(plan.n_nodes, requested)
+    else:
+        points = measure._points(candidates, "candidates")
+        count = points.shape[0]
+    _check_size(plan, count, measure)
+
+    with one_blas_thread():
+        if points is None:
+            pool = measure._own_pool(checked_kernel, count, rng, workers)
+        else:
+            pool = measure._pool(checked_kernel, points, np.arange(count), rng, workers)
+        if fixed is not None:
+            pool = pool.with_fixed(
+                fixed, measure._means(checked_kernel, fixed, workers)
+            )
+        choice, n_iter, stop_reason, trace = select(pool, plan, workers)
+        choice = _fixed_first(choice, pool.n_fixed)
+        if move_nodes:
+            pool, choice = move(measure, pool, choice, plan.equal_weights, workers)
+        if stop_reason != "tol":
+            pool.calibrate(choice)
+        objective = pool.objective(choice)
+
+    nodes = pool.points[choice.nodes, :][:, : measure.n_features]  # without any scores
+    table = measure._rows() if points is None else points[:, : measure.n_features]
+    mmd = pool.mmd(objective)
+    return QuadratureRule(
+        nodes=nodes,
+        weights=choice.weights,
+        indices=None if move_nodes else _indices(pool, choice, nodes, table),
+        mmd=mmd,
+        mmd_std=float(np.sqrt(mmd**2 + pool.squared_norm_std) - mmd),
+        history=_history(pool, [*trace, (len(choice.nodes), objective)]),
+        n_iter=n_iter,
+        stop_reason=stop_reason,
+        method=plan.label + ", moved" * move_nodes,
+    )
+
+
+def _check_movable(measure: Measure) -> None:
+    measure._bounds()
+    if sparse.issparse(measure._rows()):
+        raise ValueError(
+            "move_nodes=True needs dense rows: moved nodes are not sparse."
+        )
+
+
+def _check_fixed(measure: Measure, fixed_nodes: Any, plan: Plan) -> Rows:
+    if not plan.is_corrective:
+        raise ValueError(
+            "fixed_nodes need solver='auto' or 'corrective', and equal_weights=False."
+        )
+    fixed = measure._points(fixed_nodes, "fixed_nodes")
+    if fixed.shape[0] > plan.n_nodes:
+        raise ValueError(
+            f"fixed_nodes count towards n_nodes={plan.n_nodes}, but there are "
+            f"{fixed.shape[0]} of them."
+        )
+    return fixed
+
+
+def _check_size(plan: Plan, n_candidates: int, measure: Measure) -> None:
+    size = min(plan.n_nodes, n_candidates)
+    width = row_width(measure._typical_points())
+    n_rows = 3 * n_candidates + (plan.n_nodes if plan.equal_weights else size)
+    check_memory(
+        8 * (size * (n_candidates + size) + 128 * n_candidates + n_rows * width),
+        f"Choosing n_nodes={plan.n_nodes:,} from {n_candidates:,} candidates",
+        "Lower n_nodes, or the number of candidates (the sampler's max_candidates)",
+    )
+
+
+def _fixed_first(choice: Choice, n_fixed: int) -> Choice:
+    """Put all the fixed nodes in front, those without weight too."""
+    is_fixed = choice.nodes < n_fixed
+    weights = np.zeros(n_fixed)
+    weights[choice.nodes[is_fixed]] = choice.weights[is_fixed]
+    return Choice(
+        np.append(np.arange(n_fixed), choice.nodes[~is_fixed]),
+        np.append(weights, choice.weights[~is_fixed]),
+    )
+
+
+def _indices(
+    pool: Pool, choice: Choice, nodes: Rows, table: Rows | None
+) -> Indices | None:
+    if pool.indices is not None:
+        return pool.indices[choice.nodes]
+    if table is None:
+        return None
+    indices = find(nodes, table)  # fixed nodes may be rows of it too
+    return indices if indices.min() >= 0 else None
+
+
+def _history(pool: Pool, trace: list[tuple[int, float]]) -> HerdingHistory:
+    sizes, objectives = map(np.array, zip(*trace, strict=True))
+    last = np.append(sizes[1:] != sizes[:-1], True)
+    return HerdingHistory(sizes[last], np.array([*map(pool.mmd, objectives[last])]))

@@ -1,0 +1,72 @@
+"""Moving a rule's nodes off the candidates."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from skherd._validation import Floats
+from skherd.quadrature._gradients import sum_gradients
+from skherd.quadrature._measure import Measure
+from skherd.quadrature._pool import ROUNDING, Choice, Pool
+from skherd.quadrature._sums import Workers
+from skherd.quadrature._weights import simplex_weights
+
+MAX_STEPS = 100
+
+
+def move(
+    measure: Measure, pool: Pool, choice: Choice, equal_weights: bool, workers: Workers
+) -> tuple[Pool, Choice]:
+    """Run L-BFGS on the nodes' positions. Return a pool of the moved nodes alone."""
+    kernel, shift, start = pool.kernel, pool.shift(), pool.points[choice.nodes]
+    free = slice(pool.n_fixed, None)
+    units = (
+        pool.points.std(axis=0) if kernel.length_scale is None else kernel.length_scale
+    )
+    units = np.where(units > 0, units, 1.0)
+    start_objective = pool.objective(choice)
+    start_error = max(pool.mmd(start_objective) ** 2, pool.squared_norm_std)
+    if start_error <= ROUNDING * shift or len(start) == pool.n_fixed:
+        return pool, choice
+    low, high = measure._bounds()
+
+    def rule_at(offsets: Floats) -> tuple[Floats, Floats, Floats, float]:
+        points = start.copy()
+        points[free] += offsets.reshape(-1, len(units)) * units
+        points[free] = points[free].clip(low, high)
+        gram, means = kernel(points, points), measure._means(kernel, points, quiet)
+        weights = (
+            choice.weights if equal_weights else simplex_weights(gram, means, shift)
+        )
+        return points, means, weights, weights @ (gram @ weights - 2 * means)
+
+    def error_and_gradient(offsets: Floats) -> tuple[float, Floats]:
+        points, _, weights, objective = rule_at(offsets)
+        # The weights are optimal or constant, so only the positions have a gradient.
+        pull = measure._mean_gradients(kernel, points[free], units, quiet)
+        push = sum_gradients(kernel, points[free], points, weights, units, quiet)
+        gradient = 2 * weights[free, None] * (push - pull) * units
+        return (
+            objective - start_objective
+        ) / start_error, gradient.ravel() / start_error
+
+    quiet = Workers(workers.n_jobs)
+    with workers.bar("Moving nodes", total=MAX_STEPS) as bar:
+        result = minimize(
+            error_and_gradient,
+            np.zeros(start[free].size),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(
+                *(((end - start[free]) / units).ravel() for end in (low, high))
+            ),
+            options={"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "gtol": 0},
+            callback=lambda _: bar.update(),
+        )
+    points, means, weights, objective = rule_at(result.x)
+    if objective >= start_objective:
+        return pool, choice
+    kept = np.union1d(np.arange(pool.n_fixed), np.flatnonzero(weights))
+    moved = replace(pool, points=points, means=means, indices=None)
+    return moved, Choice(kept, weights[kept])

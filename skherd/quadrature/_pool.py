@@ -1,0 +1,99 @@
+"""The candidates for nodes, with all that herding needs to know of the measure."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from skherd._validation import Floats, Indices
+from skherd.quadrature._kernels import Kernel
+from skherd.quadrature._rows import Rows, keys, stack
+from skherd.quadrature._sums import kernel_sums
+
+ROUNDING = 1e-14  # of a squared MMD, relative to the kernel's values
+
+
+class Choice(NamedTuple):
+    """Positions in a pool, and their weights."""
+
+    nodes: Indices
+    weights: Floats
+
+
+@dataclass
+class Pool:
+    """Candidates x, their kernel means m(x), and the measure's squared norm C.
+
+    The *objective* of a rule is w'Gw - 2 m'w, its squared MMD less C. Where C would
+    take too long, `probes` holds fresh draws from the measure, to estimate it.
+    """
+
+    kernel: Kernel
+    points: Rows
+    indices: Indices | None  # of the points, among the rows that the user gave
+    means: Floats
+    squared_norm: float
+    squared_norm_std: float = 0.0
+    probes: tuple[Rows, Floats] | None = None  # with their kernel means
+    n_fixed: int = 0  # the first points cost nothing of the budget
+
+    def __post_init__(self) -> None:
+        self.size = self.points.shape[0]
+        self.embedded = self.kernel.embed(self.points)
+        self.diagonal = self.kernel.diagonal(self.points)
+        if self.diagonal.min() < 0 or self.squared_norm < -1e-8 * self.diagonal.max():
+            raise ValueError(
+                "kernel must be positive definite, but a norm is negative."
+            )
+
+    def row(self, candidate: int) -> Floats:
+        """Return the kernel between one candidate and all of them."""
+        own = self.embedded[candidate : candidate + 1]
+        return self.kernel.between(own, self.embedded)[0]
+
+    def best_single_node(self) -> int:
+        """Return the candidate nearest to the measure, or the nearest fixed node."""
+        return int((2 * self.means - self.diagonal)[: self.n_fixed or None].argmax())
+
+    def shift(self) -> float:
+        """Return a number above C, even above a rough C, and of the kernel's scale."""
+        typical = float(np.median(self.diagonal))
+        return self.squared_norm + (max(typical, self.squared_norm) or 1.0)
+
+    def with_fixed(self, points: Rows, means: Floats) -> "Pool":
+        """Return the pool with fixed nodes in front, and without their copies."""
+        others = ~np.isin(keys(self.points), keys(points))
+        return replace(
+            self,
+            points=stack([points, self.points[others]]),
+            indices=None,
+            means=np.append(means, self.means[others]),
+            n_fixed=points.shape[0],
+        )
+
+    def objective(self, choice: Choice) -> float:
+        """Return a rule's objective, computed afresh."""
+        points, weights = self.points[choice.nodes], choice.weights
+        own = kernel_sums(self.kernel, points, points, weights)
+        return float(weights @ (own - 2 * self.means[choice.nodes]))
+
+    def calibrate(self, choice: Choice) -> None:
+        """Estimate C from a rule, if that is more precise than the estimate so far.
+
+        C = E r + w'm, where r is the measure's kernel mean less the rule's. A good
+        rule makes r tiny everywhere, so that a few probes average it well.
+        """
+        if self.probes is None:
+            return
+        (probes, means), (nodes, weights) = self.probes, choice
+        residuals = means - kernel_sums(
+            self.kernel, probes, self.points[nodes], weights
+        )
+        std = float(residuals.std(ddof=1) / np.sqrt(len(residuals)))
+        if std <= self.squared_norm_std:
+            self.squared_norm = float(residuals.mean() + weights @ self.means[nodes])
+            self.squared_norm_std = std
+
+    def mmd(self, objective: float) -> float:
+        """Return the MMD of a rule with this objective."""
+        return float(np.sqrt(max(objective + self.squared_norm, 0.0)))

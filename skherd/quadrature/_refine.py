@@ -1,0 +1,56 @@
+"""Improving a rule by swapping its nodes for other candidates."""
+
+import numpy as np
+
+from skherd.quadrature._active_set import ActiveSet
+from skherd.quadrature._pool import ROUNDING, Choice, Pool
+from skherd.quadrature._sums import Workers, kernel_sums
+
+EQUAL_WEIGHT_PASSES = 10
+
+
+def automatic_passes(pool: Pool, n_nodes: int) -> int:
+    """Return the swap passes that fit a fixed amount of work."""
+    # With a sample of many rows, more candidates buy as much as more passes do.
+    work = 5e9 if pool.probes is None else 4e8
+    return int(np.clip(work / (n_nodes**2 * pool.size), 3, 24))
+
+
+def anneal(rule: ActiveSet, n_passes: int, workers: Workers) -> Choice:
+    """Swap nodes, with optimal weights, and return the best rule on the way.
+
+    Strict descent is stuck after a few passes. So all but the last passes accept a
+    swap that costs up to about twice, and then once, a node's share of the error.
+    """
+    n_strict = 1 if n_passes < 6 else 2
+    tolerances = np.append(np.linspace(2.2, 1, n_passes - n_strict), np.zeros(n_strict))
+    best, lowest = rule.choice(), rule.objective
+    for tolerance in workers.bar("Swap passes", tolerances):
+        share = rule.pool.mmd(rule.objective) ** 2 / len(rule.nodes)
+        n_swaps = rule.swap_pass(tolerance * share)
+        if rule.objective < lowest:
+            best, lowest = rule.choice(), rule.objective
+        if not n_swaps:
+            break
+    return best
+
+
+def swap_equal_weights(
+    pool: Pool, choice: Choice, n_nodes: int, n_passes: int, workers: Workers
+) -> Choice:
+    """Spell out a rule as `n_nodes` equal picks, and replace each by the best."""
+    picks = np.repeat(choice.nodes, np.rint(choice.weights * n_nodes).astype(int))
+    own = kernel_sums(
+        pool.kernel, pool.points, pool.points[choice.nodes], choice.weights
+    )
+    scores = n_nodes * (pool.means - own) - pool.diagonal / 2
+    for _ in workers.bar("Swap passes", range(n_passes)):
+        before = picks.copy()
+        for slot, old in enumerate(before):
+            without = scores + pool.row(old)
+            new = without.argmax()
+            if without[new] > without[old] + ROUNDING * n_nodes * pool.diagonal[old]:
+                picks[slot], scores = new, without - pool.row(new)
+        if np.array_equal(picks, before):
+            break
+    return Choice(picks, np.full(n_nodes, 1 / n_nodes))

@@ -1,0 +1,146 @@
+"""Rows of a dense array, a memory map, a CSR matrix or a dask array."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from skherd._validation import Floats, Indices
+
+Rows: TypeAlias = Any
+
+CHUNK_VALUES = 2**20  # the most values that are converted or copied at once
+
+
+def is_dask(X: object) -> bool:
+    """Tell a dask array without importing dask."""
+    return type(X).__module__.startswith("dask.array")
+
+
+def check_rows(
+    X: Any, name: str = "X", estimator: object = None, lazy: bool = False
+) -> Rows:
+    """Return a numeric table, without loading or copying one that is large.
+
+    Unless `lazy`, a dask array with an unknown number of rows has them counted.
+    """
+    if not is_dask(X):
+        return check_array(
+            X,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            input_name=name,
+            estimator=estimator,
+        )
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must be a 2D array of real numbers; got {X.ndim}D, of {X.dtype}."
+        )
+    if np.isnan(X.shape[1] if lazy else X.size):
+        X = X.copy().compute_chunk_sizes()
+    if X.size == 0:
+        raise ValueError(f"{name} needs a row and a column; got shape {X.shape}.")
+    return X.rechunk({1: -1})
+
+
+def check_finite(X: Rows, name: str = "X", offset: int = 0) -> None:
+    """Refuse a table with a NaN or an infinity, and name the first such row."""
+    if is_dask(X):
+        import dask
+
+        dask.compute(
+            *(
+                dask.delayed(check_finite)(block, name, rows.start)
+                for block, rows in dask_blocks(X)
+            )
+        )
+        return
+    for rows in chunks(X):
+        chunk = X[rows]
+        values = chunk.data if sparse.issparse(chunk) else chunk
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(chunk @ np.zeros(X.shape[1])))[0]
+            raise ValueError(
+                f"{name} must be finite, but row {offset + rows.start + bad} holds "
+                "NaN or infinity."
+            )
+
+
+def dask_blocks(X: Rows) -> Iterator[tuple[Any, slice]]:
+    """Yield each delayed block of whole rows, with its place in the array."""
+    start = 0
+    for block, size in zip(X.to_delayed().ravel(), X.chunks[0], strict=True):
+        if size:
+            yield block, slice(start, start + size)
+        start += size
+
+
+def row_width(X: Rows) -> int:
+    """Return about how many values a row stores, and at least 1."""
+    return X.size // max(X.shape[0], 1) + 1
+
+
+def chunks(X: Rows, max_rows: int = CHUNK_VALUES) -> Iterator[slice]:
+    """Cut the rows into pieces that are cheap to copy."""
+    size = min(max(CHUNK_VALUES // row_width(X), 256), max_rows)
+    return (slice(start, start + size) for start in range(0, X.shape[0], size))
+
+
+def load(X: Rows) -> Rows:
+    """Return the rows in memory, as a float64 array or a CSR array."""
+    if is_dask(X):
+        X = X.compute()
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64)
+    return np.asarray(X, dtype=np.float64, order="C")
+
+
+def like(template: Rows, X: Rows) -> Rows:
+    """Return the rows as float64, and sparse exactly if the template is."""
+    if sparse.issparse(template):
+        return sparse.csr_array(X, dtype=np.float64)
+    return load(X.toarray() if sparse.issparse(X) else X)
+
+
+def stack(pieces: Sequence[Rows]) -> Rows:
+    """Join pieces in memory, in the format of the first."""
+    if sparse.issparse(pieces[0]):
+        return sparse.vstack([like(pieces[0], piece) for piece in pieces], "csr")
+    return np.vstack([like(pieces[0], piece) for piece in pieces])
+
+
+def keys(X: Rows) -> np.ndarray:
+    """Return a sortable key for each row in memory. Equal rows have equal keys."""
+    if not sparse.issparse(X):
+        unsigned_zeros = np.add(X, 0.0, order="C")
+        return unsigned_zeros.view(f"V{8 * X.shape[1]}").ravel()
+    X = X.copy()
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    entries = np.column_stack([X.indices, X.data])
+    return np.array(
+        [row.tobytes() for row in np.split(entries, X.indptr[1:-1])], dtype=object
+    )
+
+
+def merge(X: Rows, weights: Floats) -> tuple[Indices, Floats]:
+    """Return where each distinct row first stands, and its total weight.
+
+    They come sorted by content, so that neither the order of the rows nor the
+    choice between weights and repeats leaves a trace.
+    """
+    _, first, groups = np.unique(keys(X), return_index=True, return_inverse=True)
+    return first, np.bincount(groups, weights).astype(np.float64)
+
+
+def find(wanted: Rows, table: Rows) -> Indices:
+    """Return where each wanted row first stands in the table, or -1."""
+    wanted_keys, groups = np.unique(keys(wanted), return_inverse=True)
+    positions = np.full(len(wanted_keys), -1)
+    for rows in reversed(list(chunks(table))):
+        found = keys(like(wanted, load(table[rows])))
+        _, which, where = np.intersect1d(wanted_keys, found, return_indices=True)
+        positions[which] = rows.start + where
+    return positions[groups]

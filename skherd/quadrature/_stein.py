@@ -1,0 +1,146 @@
+"""A distribution known only by samples and their scores, as MCMC leaves it."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import row_norms
+
+from skherd._validation import Floats, Indices, check_number
+from skherd.quadrature._bandwidth import median_distance
+from skherd.quadrature._kernels import Kernel, KernelLike
+from skherd.quadrature._measure import Measure
+from skherd.quadrature._rows import check_finite, check_rows, find, like
+from skherd.quadrature._sums import Workers
+
+
+class SteinKernel(Kernel):
+    """The Stein kernel of an inverse multiquadric, on rows [sample, score]."""
+
+    def __init__(self, scale: float, centre: Floats) -> None:
+        self.scale, self.centre = scale, centre
+
+    def embed(self, X: Floats) -> Floats:
+        samples, scores = np.hsplit(X, 2)
+        samples, scores = (samples - self.centre) / self.scale, scores * self.scale
+        return np.column_stack([samples, scores, (samples * scores).sum(axis=1)])
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        width = len(self.centre)
+        samples, scores = first[:, :width], first[:, width:-1]
+        squares = cdist(samples, second[:, :width], "sqeuclidean")
+        # (x - y) . (s(x) - s(y)), expanded
+        drift = first[:, -1:] + second[:, -1]
+        drift -= np.hstack([scores, samples]) @ second[:, :-1].T
+        decay = 1 / (1 + squares)
+        values = scores @ second[:, width:-1].T
+        values += decay * (width + drift - 3 * squares * decay)
+        return values * np.sqrt(decay) / self.scale**2
+
+    def diagonal(self, X: Floats) -> Floats:
+        width = len(self.centre)
+        return width / self.scale**2 + row_norms(X[:, width:], squared=True)
+
+
+class Stein(Measure):
+    """The distribution that a Markov chain aims at, rather than the chain itself.
+
+    The MMD is then the kernel Stein discrepancy, on the base kernel
+    ``(1 + |x - y|^2 / length_scale^2)^(-1/2)``. Herding thins the chain, and also
+    corrects its bias, such as burn-in. The density must be smooth and vanish at the
+    boundary of its domain. Nodes are always samples, where alone scores are known.
+
+    Parameters
+    ----------
+    samples : array-like of shape (n_samples, n_features)
+        The states of the chain.
+    scores : array-like of shape (n_samples, n_features)
+        The gradient of the log density at each sample.
+    length_scale : float, default=None
+        None is the median distance between samples.
+
+    References
+    ----------
+    Riabiz et al. (2022). Optimal thinning of MCMC output.
+
+    Examples
+    --------
+    Samples that are centred on 1 still give the mean of the standard normal.
+
+    >>> import numpy as np
+    >>> from skherd.quadrature import Stein, herd
+    >>> samples = np.random.default_rng(0).normal(1.0, 1.5, size=(1000, 1))
+    >>> rule = herd(Stein(samples, scores=-samples), 15)
+    >>> abs(rule.integrate(lambda x: x[:, 0])) < 0.01
+    True
+    """
+
+    def __init__(
+        self, samples: ArrayLike, scores: ArrayLike, length_scale: float | None = None
+    ) -> None:
+        self.samples = _check_table(samples, "samples")
+        self.scores = _check_table(scores, "scores")
+        if self.scores.shape != self.samples.shape:
+            raise ValueError(
+                f"scores must have the shape of samples, {self.samples.shape}; "
+                f"got {self.scores.shape}."
+            )
+        self.n_features = self.samples.shape[1]
+        if length_scale is None:
+            points = self._typical_points()
+            length_scale = median_distance(points, np.ones(len(points)))
+        self.length_scale = check_number(
+            "length_scale", length_scale, low=0, closed="neither"
+        )
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, Indices]:
+        drawn = np.sort(rng.choice(len(self.samples), count, replace=False))
+        return self._with_scores(drawn), drawn
+
+    def _means(self, kernel: Kernel, points: Floats, workers: Workers) -> Floats:
+        return np.zeros(len(points))
+
+    def _squared_norm(self, kernel: Kernel, workers: Workers) -> float:
+        return 0.0
+
+    def _bounds(self) -> NoReturn:
+        raise ValueError(
+            "move_nodes=True cannot work with Stein: scores are known only at samples."
+        )
+
+    def _rows(self) -> Floats:
+        return self.samples
+
+    def _typical_points(self) -> Floats:
+        return self.samples[:: len(self.samples) // 8192 + 1]
+
+    def _kernel(self, kernel: KernelLike | None) -> Kernel:
+        if kernel is not None:
+            raise ValueError(
+                "Stein brings its own kernel: leave kernel=None, and set its "
+                "length_scale instead."
+            )
+        return SteinKernel(self.length_scale, np.median(self._typical_points(), axis=0))
+
+    def _points(self, nodes: Any, name: str) -> Floats:
+        indices = find(super()._points(nodes, name), self.samples)
+        if (indices < 0).any():
+            raise ValueError(
+                f"Row {indices.argmin()} of {name} is not one of the samples, and "
+                "Stein knows scores only there."
+            )
+        return self._with_scores(indices)
+
+    def _n_candidates(self, n_nodes: int, requested: int | None) -> int:
+        # No kernel mean is summed, so candidates are cheaper than for other rows.
+        return min(requested or max(16_384, 8 * n_nodes), len(self.samples))
+
+    def _with_scores(self, indices: Indices) -> Floats:
+        return np.hstack([self.samples[indices], self.scores[indices]])
+
+
+def _check_table(table: ArrayLike, name: str) -> Floats:
+    checked = like(np.empty(0), check_rows(table, name))
+    check_finite(checked, name)
+    return checked

@@ -1,0 +1,124 @@
+"""The best weights for given nodes, and the error of any rule."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import nnls
+
+from skherd._validation import Floats, check_weights
+from skherd.quadrature._kernels import KernelLike
+from skherd.quadrature._measure import Measure, check_measure
+from skherd.quadrature._memory import check_memory
+from skherd.quadrature._sums import Workers, kernel_sums, one_blas_thread
+
+
+def optimal_weights(
+    measure: Measure,
+    nodes: Any,
+    *,
+    kernel: KernelLike | None = None,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Return the non-negative weights of sum 1 that give the nodes the least MMD.
+
+    Parameters
+    ----------
+    measure : Empirical, UniformBox, NormalMixture or Stein
+        The measure to approximate.
+    nodes : array-like of shape (n_nodes, n_features)
+        The nodes. They may repeat.
+    kernel : kernel object or callable, default=None
+        As in `herd`.
+    n_jobs : int, default=None
+        Threads for the sums over the rows of an `Empirical`.
+
+    Returns
+    -------
+    ndarray of shape (n_nodes,)
+        The weights. Some may be 0, and those of repeats are.
+
+    Examples
+    --------
+    >>> from skherd.quadrature import UniformBox, optimal_weights
+    >>> optimal_weights(UniformBox([0], [1]), [[0.1], [0.5], [0.9]]).round(2)
+    array([0.3, 0.4, 0.3])
+    """
+    points = check_measure(measure)._points(nodes, "nodes")
+    checked, n_nodes = measure._kernel(kernel), points.shape[0]
+    check_memory(40 * n_nodes**2, f"Weighing {n_nodes:,} nodes", "Pass fewer nodes")
+    with one_blas_thread():
+        rows, rng = np.arange(n_nodes), np.random.default_rng(0)
+        pool = measure._pool(checked, points, rows, rng, Workers(n_jobs))
+    weights = np.zeros(n_nodes)  # the pool holds the first of each set of repeats
+    gram = checked(pool.points, pool.points)
+    weights[pool.indices] = simplex_weights(gram, pool.means, pool.shift())
+    return weights
+
+
+def simplex_weights(gram: Floats, means: Floats, shift: float) -> Floats:
+    """Minimise w' gram w - 2 means' w over the simplex, by one NNLS problem.
+
+    There the objective is w'Aw - shift, for A = gram - m 1' - 1 m' + shift, and
+    A = R'R if `shift` is at least the measure's squared norm. The minimiser is that
+    of |Ru|^2 / shift + (sum(u) - 1)^2 over u >= 0, normalised.
+    """
+    values, vectors = np.linalg.eigh(gram - means - means[:, None] + shift)
+    root = np.sqrt(np.maximum(values, 0) / shift)[:, None] * vectors.T
+    system = np.vstack([root, np.ones(len(means))])
+    target = np.append(np.zeros(len(means)), 1.0)
+    masses = nnls(system, target, maxiter=30 * len(means))[0]
+    return masses / masses.sum()
+
+
+def mmd(
+    measure: Measure,
+    nodes: Any,
+    weights: ArrayLike | None = None,
+    *,
+    kernel: KernelLike | None = None,
+    n_jobs: int | None = None,
+) -> float:
+    """Return the exact maximum mean discrepancy between a measure and weighted nodes.
+
+    It is the worst integration error over functions of norm 1 in the kernel's space.
+    For an `Empirical` it loads the rows and visits every pair of them.
+
+    Parameters
+    ----------
+    measure : Empirical, UniformBox, NormalMixture or Stein
+        The measure.
+    nodes : array-like of shape (n_nodes, n_features)
+        The nodes.
+    weights : array-like of shape (n_nodes,), default=None
+        Non-negative weights, which are scaled to sum to 1. None weighs all alike.
+    kernel : kernel object or callable, default=None
+        As in `herd`.
+    n_jobs : int, default=None
+        Threads for the sums over rows.
+
+    Returns
+    -------
+    float
+        The MMD, not squared. Below about 1e-7 it is mostly rounding.
+
+    Examples
+    --------
+    >>> from skherd.quadrature import UniformBox, mmd
+    >>> line = UniformBox([0], [1])
+    >>> mmd(line, [[0.25], [0.75]]) < mmd(line, [[0.0], [1.0]])
+    True
+    """
+    points = check_measure(measure)._points(nodes, "nodes")
+    size, workers = points.shape[0], Workers(n_jobs)
+    weights = (
+        np.ones(size) if weights is None else check_weights("weights", weights, size)
+    )
+    weights = weights / weights.sum()
+    checked = measure._kernel(kernel)
+    with one_blas_thread():
+        own = kernel_sums(checked, points, points, weights, workers)
+        objective = weights @ (own - 2 * measure._means(checked, points, workers))
+        return float(
+            np.sqrt(max(objective + measure._squared_norm(checked, workers), 0))
+        )
