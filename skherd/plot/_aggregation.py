@@ -71,8 +71,8 @@ def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     """Draw each expert's cumulative loss above the mixture's, along the stream.
 
     A line rises while its expert does worse than the mixture, and is flat while it
-    sleeps. The scale is linear near 0 and logarithmic beyond, so that a poor expert
-    does not flatten the rest. Experts have the colours that `plot_weights` gives them.
+    sleeps. An expert far worse than most runs off the top, so that it does not flatten
+    the rest. Experts have the colours that `plot_weights` gives them.
 
     Parameters
     ----------
@@ -113,10 +113,9 @@ def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
         lines[0].set_label(f"{len(others)} others")
         handles.append(lines[0])
     handles.append(ax.axhline(0, color="black", linestyle="--", label="mixture"))
-    reach = np.abs(excess).max(axis=0)
-    if reach.any() and reach.max() > 10 * reach[reach > 0].min():
-        linear = 10 ** np.ceil(np.log10(reach[reach > 0].min()))
-        ax.set_yscale("symlog", linthresh=linear, linscale=2)
+    ceiling = 4 * np.quantile(np.abs(excess).max(axis=0), 0.5, method="lower")
+    if 0 < ceiling < excess.max():
+        ax.set_ylim(excess.min() - 0.05 * ceiling, ceiling)
     ax.set(
         xlim=(0, edges[-1]), xlabel="Row", ylabel="Cumulative loss above the mixture's"
     )

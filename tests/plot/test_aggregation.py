@@ -53,6 +53,13 @@ def test_the_lines_are_cumulative_losses_above_the_mixtures():
         assert_allclose(line.get_ydata()[1:], expected[line.get_xdata()[1:] - 1])
 
 
+def test_a_wild_expert_does_not_flatten_the_rest():
+    forecasts = np.random.default_rng(0).normal(size=(500, 3)) * [1, 2, 1000]
+    model = ForecastAggregator(prior=[1, 1, 0], store_history=True)
+    ax = plot_losses(model.fit(forecasts, np.zeros(500)))
+    assert 0.1 < ax.lines[1].get_ydata().max() / ax.get_ylim()[1] < 1
+
+
 @both_plots
 def test_a_crowd_is_cut_down_to_a_legend_that_fits(plot):
     ax = plot(fitted(5000, [f"model {i}" for i in range(50)]))
