@@ -9,10 +9,12 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(function: Function) -> Function:
+def jit(function: Function, inline: bool = False) -> Function:
     """Compile on first call, without the GIL, and cache on disk where possible."""
     # NumPy's error model drops the test for zero that stops a division vectorising.
-    compiler: Any = partial(numba.njit, nogil=True, error_model="numpy")
+    compiler: Any = partial(
+        numba.njit, nogil=True, error_model="numpy", forceinline=inline
+    )
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # a read-only install with no writable home

@@ -9,6 +9,7 @@ is an expert asleep. The prior is positive and sums to 1.
 """
 
 import math
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +26,9 @@ SQUARED, ABSOLUTE, PERCENTAGE, QUANTILE, LOG, LINEAR = range(6)
 # A difference this small beside its terms is rounding. The rules are free of scale,
 # so they would learn as much from such noise as from a real error.
 ROUNDING = 1e-14
+
+# A real call would count references to its array arguments, on every row.
+inlined = partial(jit, inline=True)
 
 
 @jit
@@ -120,7 +124,7 @@ def _exp(x: float) -> float:
     return series * power_of_two if x > -700 else 0.0
 
 
-@jit
+@inlined
 def _weigh(
     scores: Floats, rate: float, prior: Floats, row: Floats, weights: Floats
 ) -> tuple[float, float]:
@@ -138,7 +142,7 @@ def _weigh(
     return best, total
 
 
-@jit
+@inlined
 def _mix(row: Floats, weights: Floats) -> tuple[float, float]:
     """Return the weighted mean of the awake forecasts, and its rounding error."""
     total = mixed = size = 0.0
@@ -213,17 +217,19 @@ def play_forgetting(
     `predictions`. The floor is repeated for each expert.
     """
     forecasts, outcomes, sample_weight = rows
-    # Seen flat, all the members are weighed by one long loop, which vectorises.
+    # Seen flat, all the members are weighed by long loops, which vectorise.
     regrets, variances, floors = regret.ravel(), variance.ravel(), floor.ravel()
-    noises = np.empty(len(decay))
+    scores, noises = np.empty(len(regrets)), np.empty(len(decay))
     for t in range(len(outcomes)):
         row, w = forecasts[t], weights[t].ravel()
         for j in range(len(w)):
             rate = 1 / math.sqrt(variances[j] + 0.01 * floors[j])
             # |R| <= sqrt(memory * V), so the score needs no shift, and the clip
             # binds only for memories beyond 10,000 rows.
-            weight = rate * _exp(min(max(3 * regrets[j] * rate, -300.0), 300.0))
-            w[j] = weight if floors[j] >= 1e-300 else 1.0
+            score = min(max(3 * regrets[j] * rate, -300.0), 300.0)
+            w[j], scores[j] = (rate, score) if floors[j] >= 1e-300 else (1.0, 0.0)
+        for j in range(len(w)):
+            w[j] *= _exp(scores[j])
         for k in range(len(decay)):
             for i in range(len(row)):
                 weights[t, k, i] *= 0.0 if math.isnan(row[i]) else prior[i]

@@ -113,7 +113,7 @@ def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
         lines[0].set_label(f"{len(others)} others")
         handles.append(lines[0])
     handles.append(ax.axhline(0, color="black", linestyle="--", label="mixture"))
-    ceiling = 4 * np.quantile(np.abs(excess).max(axis=0), 0.5, method="lower")
+    ceiling = 4 * np.quantile(np.abs(excess[:, named]).max(axis=0), 0.5, method="lower")
     if 0 < ceiling < excess.max():
         ax.set_ylim(excess.min() - 0.05 * ceiling, ceiling)
     ax.set(
