@@ -12,7 +12,12 @@ from sklearn.utils import check_array
 from skherd._storage import Stored
 from skherd._validation import Floats
 from skherd.aggregation._base import Aggregator
-from skherd.aggregation._checks import check_outcomes, check_sample_weight, unmasked
+from skherd.aggregation._checks import (
+    check_outcomes,
+    check_sample_weight,
+    unmasked,
+    without_dates,
+)
 from skherd.mirror._batch import solve_exactly
 from skherd.mirror._losses import check_loss, mean_losses
 
@@ -84,7 +89,8 @@ def hindsight(
     (array([0.75, 0.25]), 1.0, 0.0)
     """
     checked_loss = check_loss(loss, quantile)
-    table = check_array(unmasked(forecasts), dtype=np.float64, ensure_all_finite=False)
+    forecasts = without_dates(unmasked(forecasts))
+    table = check_array(forecasts, dtype=np.float64, ensure_all_finite=False)
     weight = check_sample_weight(sample_weight, len(table), allow_all_zero=False)
     outcomes = check_outcomes(y_true, weight, checked_loss, "y_true")
     counted = weight > 0

@@ -29,6 +29,18 @@ def unmasked(array: Any) -> Any:
     return array
 
 
+def without_dates(forecasts: Any) -> Any:
+    """Refuse a frame's column of times, which conversion may turn into an expert."""
+    if hasattr(forecasts, "columns"):
+        for name, dtype in zip(forecasts.columns, forecasts.dtypes, strict=True):
+            if str(dtype).lower().startswith(("date", "time", "duration", "period")):
+                raise ValueError(
+                    f"Column {name!r} holds {dtype}, but every column must be an "
+                    "expert's forecasts. Drop it."
+                )
+    return forecasts
+
+
 def as_column(y: ArrayLike, n_rows: int, dtype: Any, name: str = "y") -> NDArray:
     """Return one target per row."""
     if y is None:

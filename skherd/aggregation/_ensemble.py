@@ -30,6 +30,7 @@ from skherd.aggregation._members import (
     fitted,
     is_frozen,
     keeps_learning,
+    last_step,
     n_rows_of,
     subset,
     take_params,
@@ -290,7 +291,7 @@ def _warn_of_lost_fits(members: Members) -> None:
             check_is_fitted(member)
         except NotFittedError:
             continue
-        if not is_frozen(member):
+        if not is_frozen(last_step(member)):
             warnings.warn(
                 f"Member {name!r} is fitted, but members are cloned, so it starts "
                 "afresh. Wrap it in sklearn.frozen.FrozenEstimator to keep its fit.",

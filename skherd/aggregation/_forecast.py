@@ -17,6 +17,7 @@ from skherd.aggregation._checks import (
     check_sample_weight,
     is_plain,
     unmasked,
+    without_dates,
 )
 from skherd.aggregation._feedback import start_clock
 from skherd.aggregation._stream import learn, newest_predictions
@@ -253,6 +254,7 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
             and "feature_names_in_" not in vars(self)
         ):
             return X
+        X = without_dates(unmasked(X))
         return validate_data(
-            self, unmasked(X), reset=reset, dtype=np.float64, ensure_all_finite=False
+            self, X, reset=reset, dtype=np.float64, ensure_all_finite=False
         )

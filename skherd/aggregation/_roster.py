@@ -76,9 +76,14 @@ class Roster(BaseEstimator):
         return router
 
     def _listed(self) -> Members:
-        if self.estimators is None:
-            return self._default_members()
-        return _pairs(self.estimators)
+        if self.estimators is not None:
+            return _pairs(self.estimators)
+        members = self._default_members()
+        if get_config()["enable_metadata_routing"]:
+            for _, member in members:  # the user has no way to ask on their behalf
+                member.set_fit_request(sample_weight=True)
+                member.set_partial_fit_request(sample_weight=True)
+        return members
 
     def _kept(self) -> Members:
         return [(name, m) for name, m in self._listed() if not _is_dropped(m)]

@@ -55,8 +55,8 @@ def play(
     predictions, supported_weights = rule._play(game, state)
     if not all_finite(np.concatenate([predictions, *state.values()], axis=None)):
         raise ValueError(
-            f"The sums of {rule!r} overflowed. Rescale the data or the sample "
-            f"weights; the largest value given is {np.nanmax(np.abs(forecasts)):.3g}."
+            f"The sums of {rule!r} overflow or underflow. Rescale the data or the "
+            f"sample weights; the values reach {np.nanmax(np.abs(forecasts)):.3g}."
         )
 
     def weights() -> Floats:

@@ -223,11 +223,12 @@ def play_forgetting(
     for t in range(len(outcomes)):
         row, w = forecasts[t], weights[t].ravel()
         for j in range(len(w)):
-            rate = 1 / math.sqrt(variances[j] + 0.01 * floors[j])
+            informed = floors[j] >= 1e-300
+            w[j] = 1 / math.sqrt(variances[j] + 0.01 * floors[j] if informed else 1.0)
             # |R| <= sqrt(memory * V), so the score needs no shift, and the clip
             # binds only for memories beyond 10,000 rows.
-            score = min(max(3 * regrets[j] * rate, -300.0), 300.0)
-            w[j], scores[j] = (rate, score) if floors[j] >= 1e-300 else (1.0, 0.0)
+            score = min(max(3 * regrets[j] * w[j], -300.0), 300.0)
+            scores[j] = score if informed else 0.0
         for j in range(len(w)):
             w[j] *= _exp(scores[j])
         for k in range(len(decay)):
@@ -297,7 +298,7 @@ def play_boa(
         _, total = _weigh(scores, 1.0, factors, tried, w)
         for i in range(len(row)):
             if not math.isnan(row[i]):
-                w[i] = mass * w[i] / total if variance[i] > 0 else prior[i]
+                w[i] = w[i] / total * mass if variance[i] > 0 else prior[i]
         mixed, noise = _mix(row, w)
         predictions[t] = mixed
         if sample_weight[t] > 0:

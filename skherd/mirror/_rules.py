@@ -212,7 +212,7 @@ class MLPol(Stored, Rule):
 
     The weights are in proportion to max(R, 0) / (V + B), where R sums an expert's
     regrets, V their squares, and B is the largest square of any expert. Experts that
-    trail the mixture get weight 0. It is the fastest rule: it takes no exponential.
+    trail the mixture get weight 0.
 
     References
     ----------

@@ -278,6 +278,15 @@ def test_containers_give_the_clean_result(convert):
     assert_array_equal(model.predict(convert(forecasts)), clean.predict(forecasts))
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_column_of_dates_is_not_taken_for_an_expert(frame):
+    table = frame({"day": np.arange(3).astype("datetime64[D]"), "gam": [1.0, 2, 3]})
+    with pytest.raises(ValueError, match="Column 'day'"):
+        online(table, [1, 2, 3])
+    with pytest.raises(ValueError, match="Column 'day'"):
+        hindsight([1, 2, 3], table)
+
+
 def test_a_column_vector_y_warns():
     forecasts, y = stream()
     with pytest.warns(DataConversionWarning):

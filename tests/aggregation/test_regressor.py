@@ -9,13 +9,11 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.model_selection import (
     GridSearchCV,
@@ -26,7 +24,7 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from skherd import ForecastAggregator, MirrorDescentAggregator
@@ -241,6 +239,16 @@ def test_metadata_routing_on_a_stream():
     assert_array_equal(fitted[1].given_[1], np.arange(100, 120))
 
 
+def test_the_default_members_get_sample_weights_under_routing_too():
+    def predictions():
+        model = MirrorDescentAggregator().fit(X, Y, sample_weight=Y)
+        return model.partial_fit_predict(X, Y, sample_weight=Y), model.predict(X)
+
+    expected = predictions()
+    with config_context(enable_metadata_routing=True):
+        assert_array_equal(predictions(), expected)
+
+
 def test_metadata_without_routing_is_refused():
     with pytest.raises(ValueError, match=r"groups .*enable_metadata_routing"):
         MirrorDescentAggregator().fit(X, Y, groups=Y)
@@ -251,16 +259,19 @@ def test_members_get_strings_and_nan_untouched(frame):
     size = np.where(np.arange(120) == 5, np.nan, X[:, 0])
     data = frame({"size": size, "town": list("abc") * 40})
     y = X[:, 0] + [3, 0, 0] * 40
-    prepare = make_column_transformer(
-        (OneHotEncoder(), ["town"]), (SimpleImputer(), ["size"])
-    )
+
+    def encode(rows):
+        assert isinstance(rows, frame)
+        return np.c_[np.nan_to_num(rows["size"].to_numpy()), rows["town"] == "a"]
+
+    prepare = FunctionTransformer(encode)
     members = [
         ("ridge", make_pipeline(prepare, RunningRidge())),
         ("mean", DummyRegressor()),
     ]
     model = MirrorDescentAggregator(members, batch_size=50).fit(data, y)
     assert model.partial_fit(data, y).score(data, y) > 0.99
-    assert list(model.feature_names_in_) == ["size", "town"]
+    assert model.n_features_in_ == 2
 
 
 def test_members_get_text_and_sparse_rows():
