@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -18,3 +19,20 @@ def one_blas_thread():
     """The matrices here are small, and the tests share the cores among themselves."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session")
+def plain_mmd():
+    """The MMD from weighted rows to weighted nodes, straight from its definition."""
+
+    def mmd(kernel, X, nodes, weights, row_weights=None):
+        masses = np.ones(X.shape[0]) if row_weights is None else np.asarray(row_weights)
+        masses = masses / masses.sum()
+        pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] // 500 + 1)
+        squared = sum(masses[rows] @ kernel(X[rows], X) @ masses for rows in pieces)
+        squared += weights @ (
+            kernel(nodes, nodes) @ weights - 2 * kernel(nodes, X) @ masses
+        )
+        return np.sqrt(max(squared, 0))
+
+    return mmd

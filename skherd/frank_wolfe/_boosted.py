@@ -134,7 +134,7 @@ class Boosted(Solver):
 
 
 def _by_pursuit(offer: Offer, direction: Direction) -> tuple[Vertex, float] | None:
-    """Choose the ray that best matches the gradient's remainder, and its coefficient."""
+    """Choose the ray nearest to the gradient's remainder, and its coefficient."""
     matches = offer.slopes - offer.overlaps
     # If shortening the direction matches better, no ray is worth a round.
     excess = direction.squared_length - direction.slope

@@ -21,6 +21,10 @@ class PolytopeProblem:
     """A point as weighted vertices, each known by the bytes of its coordinates."""
 
     budget = math.inf
+    weights: Floats
+    x: Floats
+    gradient: Floats
+    _best: tuple[bytes, float] | None  # the oracle's answer at x, once it was asked
 
     def __init__(
         self, jac: Callable[[Floats], ArrayLike], region: Region, tol: float
@@ -42,7 +46,7 @@ class PolytopeProblem:
     def best_vertex(self) -> tuple[bytes, float]:
         if self._best is None:
             vertex = self._ask_oracle(self.gradient)
-            self._best = vertex, self.gradient @ (self.x - np.frombuffer(vertex))
+            self._best = vertex, float(self.gradient @ (self.x - np.frombuffer(vertex)))
         return self._best
 
     def best_decrease(self) -> bytes:
@@ -83,14 +87,15 @@ class PolytopeProblem:
         return moved
 
     def offer(self, vertices: Sequence[bytes], coefficients: Floats) -> Offer:
-        """Offer the one vertex that the oracle finds for the gradient's remainder."""
+        """Offer the active vertices, and the oracle's for the gradient's remainder."""
         if vertices:
             direction = coefficients @ (_stack(vertices) - self.x)
             vertex = self._ask_oracle(self.gradient + direction)
         else:
             direction, vertex = np.zeros_like(self.x), self.best_vertex()[0]
-        rays = _stack([vertex]) - self.x
-        return Offer([vertex], -rays @ self.gradient, rays @ rays[0], rays @ direction)
+        rays = np.vstack([np.frombuffer(vertex), self.vertices]) - self.x
+        slopes, overlaps = -rays @ self.gradient, rays @ direction
+        return Offer([vertex, *self.active], slopes, np.vecdot(rays, rays), overlaps)
 
     def inner_products(self, vertices: Sequence[bytes]) -> tuple[Floats, Floats]:
         rays = _stack(vertices) - self.x
@@ -112,7 +117,8 @@ class PolytopeProblem:
         @cache
         def derivative(step: float) -> float:
             trial = (1 - step) * self.x + step * end  # feasible, unlike x + step * d
-            return (self._gradient_at(trial) if step else self.gradient) @ direction
+            gradient = self._gradient_at(trial) if step else self.gradient
+            return float(gradient @ direction)
 
         if derivative(0.0) >= 0:
             return 0.0
@@ -126,10 +132,10 @@ class PolytopeProblem:
             kept = np.flatnonzero(weights)
             self.active = [self.active[position] for position in kept]
             self.vertices, weights = self.vertices[kept], weights[kept]
-        self.weights: Floats = weights / weights.sum()
+        self.weights = weights / weights.sum()
         self.x = self.weights @ self.vertices
         self.gradient = self._gradient_at(self.x)
-        self._best: tuple[bytes, float] | None = None
+        self._best = None
 
     def _gradient_at(self, x: Floats) -> Floats:
         return self._call("jac", self.jac, x)

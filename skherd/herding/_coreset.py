@@ -64,7 +64,7 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
         self.sampler = sampler
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Choose weighted rows, and fit the estimator on them.
 
         Parameters
@@ -113,11 +113,11 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
         return hasattr(self, "estimator_")
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self._template())
+        tags, inner = super().__sklearn_tags__(), get_tags(self._inner())
         tags.input_tags.sparse = inner.input_tags.sparse
         return tags
 
-    def _check_targets(self, y: ArrayLike) -> np.ndarray:
+    def _check_targets(self, y: Any) -> np.ndarray:
         raise NotImplementedError
 
     def _groups(self, points: Rows, y: np.ndarray, weights: Floats) -> Iterator[Group]:
@@ -125,6 +125,9 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _template(self) -> Any:
         return self._default_estimator() if self.estimator is None else self.estimator
+
+    def _inner(self) -> Any:
+        return getattr(self, "estimator_", self._template())
 
     def _ask(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -221,11 +224,11 @@ class CoresetRegressor(RegressorMixin, Coreset):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inner = get_tags(self._template())
+        inner = get_tags(self._inner())
         tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
 
-    def _check_targets(self, y: ArrayLike) -> np.ndarray:
+    def _check_targets(self, y: Any) -> np.ndarray:
         y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
         check_finite(y.reshape(len(y), -1), "y")
         return y if y.size > len(y) else column_or_1d(y, warn=True)
@@ -242,9 +245,7 @@ class CoresetRegressor(RegressorMixin, Coreset):
 
 
 def _estimator_has(method: str) -> Any:
-    return available_if(
-        lambda self: hasattr(getattr(self, "estimator_", self._template()), method)
-    )
+    return available_if(lambda self: hasattr(self._inner(), method))
 
 
 class CoresetClassifier(ClassifierMixin, Coreset):
@@ -318,7 +319,7 @@ class CoresetClassifier(ClassifierMixin, Coreset):
         """Return the estimator's scores, of shape (n_samples, ...)."""
         return self._ask("decision_function", X)
 
-    def _check_targets(self, y: ArrayLike) -> np.ndarray:
+    def _check_targets(self, y: Any) -> np.ndarray:
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         return column_or_1d(y, warn=True)
@@ -332,7 +333,7 @@ class CoresetClassifier(ClassifierMixin, Coreset):
             yield rows, points[rows], int(budget)
 
 
-def _split(total: int, masses: Floats) -> Indices:
+def _split(total: int, masses: np.ndarray) -> Indices:
     """Share out `total` by mass, at least one each, by the largest remainders."""
     if total <= len(masses):
         return np.ones(len(masses), dtype=np.intp)

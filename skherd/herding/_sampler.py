@@ -342,9 +342,15 @@ class KernelHerdingSampler(
 
     def _options(self) -> dict[str, Any]:
         """Return the arguments of `herd`, as they are now."""
-        shared = ["n_nodes", "refine", "equal_weights", "tol", "max_iter", "n_jobs", "verbose"]
         limit = self.max_candidates
-        return {name: getattr(self, name) for name in shared} | {
+        return {
+            "n_nodes": self.n_nodes,
+            "refine": self.refine,
+            "equal_weights": self.equal_weights,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
             "kernel": self.kernel_,
             "solver": clone(self.solver, safe=False),
             "candidates": None if limit == "auto" else limit or sys.maxsize,

@@ -64,7 +64,7 @@ class Stream:
         return reduced._with_error_of(rule, stream.mass)
 
     def add_rule(self, rule: QuadratureRule, mass: float, size: int) -> "Stream":
-        """Take in `size` rows of total weight `mass`, by a rule that stands for them."""
+        """Take in the rule that stands for `size` rows of total weight `mass`."""
         assert rule.indices is not None
         stream = self._append(rule.nodes, mass * rule.weights, rule.indices, size)
         return stream._with_error_of(rule, mass)

@@ -108,11 +108,11 @@ def plot_nodes(
     ax = get_axes(ax)
     if rows is not None:
         rows = rows[:: (rows.shape[0] - 1) // MAX_BACKGROUND_ROWS + 1]
-        background = _plane(rows, np.zeros(rows.shape[0]))
-        ax.scatter(*background, s=4, color="0.75", linewidths=0, label="Rows")
+        x, y = _plane(rows, np.zeros(rows.shape[0]))
+        ax.scatter(x, y, s=4, color="0.75", linewidths=0, label="Rows")
+    x, y = _plane(rule.nodes, rule.weights)
     areas = rule.weights * min(4000, 400 / rule.weights.max())
-    style = {"alpha": 0.8, "edgecolors": "white", "linewidths": 0.5}
-    ax.scatter(*_plane(rule.nodes, rule.weights), s=areas, label="Nodes", **style)
+    ax.scatter(x, y, s=areas, alpha=0.8, edgecolors="white", label="Nodes")
     ax.set(xlabel=names[0], ylabel=names[1] if width > 1 else "Weight")
     return ax
 

@@ -81,7 +81,7 @@ class ActiveSet:
 
     def add_and_reoptimise(self, vertex: int) -> bool:
         admissible = self.unexplained[vertex] > self.min_pivots[vertex]
-        if vertex < 0 or not admissible or self.residuals[vertex] <= 0:
+        if vertex < 0 or not admissible or self.residuals[vertex] <= ROUNDING:
             return False
         before = self.masses.sum()
         self._insert(vertex)
@@ -92,6 +92,8 @@ class ActiveSet:
         """Add the best candidates while any helps and the budget allows."""
         fixed = np.arange(self.pool.n_fixed)
         while self.size < self.budget or fixed.size:
+            if self.nodes and self.pool.is_exact(self.nodes, self.objective):
+                return
             allowed = among if self.size < self.budget else fixed
             if not self.add_and_reoptimise(self.best_decrease(allowed)):
                 return
@@ -163,7 +165,7 @@ class ActiveSet:
         self.masses = np.append(self.masses, 0.0)
 
     def _remove(self, slot: int, released: Floats | None = None) -> None:
-        """Reflect the node's own direction onto the last basis vector, and drop that."""
+        """Reflect the node's own direction onto the last basis vector, and drop it."""
         count, direction = len(self.nodes), self._own_directions(slot)
         basis, mixing = self.basis[:count], self.mixing[:count]
         coordinates = self.coordinates[:count]
@@ -212,7 +214,7 @@ def _find_best(
     best: Indices,
     gains: Floats,
 ) -> None:
-    """For each row released from the basis, find the candidate that gains most, or -1."""
+    """For each row released from the basis, find the best candidate, or -1."""
     for i in range(len(lengths)):
         winner, record, length = -1, 0.0, lengths[i]
         for j in range(len(residuals)):

@@ -13,7 +13,7 @@ MAX_ROWS = 768
 
 
 def median_distance(X: Rows, weights: Floats) -> float:
-    """Return the weighted median distance between distinct rows, or 1 if none differ."""
+    """Return the weighted median distance between distinct rows, or else 1."""
     scaled = Radial(np.ones(X.shape[1]), np.inf, 1.0, median_row(X)).embed(X)
     rows, weights = scaled.rows, weights / weights.sum()
     if len(weights) > MAX_ROWS:

@@ -83,9 +83,9 @@ def _as_gaussians(kernel: Radial) -> list[tuple[float, Floats]]:
     nu, widths = kernel.nu, math.sqrt(2) * kernel.length_scale
     if nu == math.inf:
         return [(kernel.amplitude, widths)]
-    tails = max(gammaincinv(nu, 1e-17), 1e-200), gammainccinv(nu, 1e-17)
+    least, most = max(gammaincinv(nu, 1e-17), 1e-200), gammainccinv(nu, 1e-17)
     step = min(0.25, 0.4 / math.sqrt(nu))
-    logs = np.arange(*np.log(np.divide(tails, nu)) + np.array([0, step]), step)
+    logs = np.arange(math.log(least / nu), math.log(most / nu) + step, step)
     densities = np.exp(nu * (logs - np.expm1(logs)))
     shares = kernel.amplitude * densities / densities.sum()
     return list(zip(shares, np.outer(np.exp(logs / 2), widths), strict=True))

@@ -69,7 +69,6 @@ class Empirical(Measure):
         X, weights = self._target()
         # Equal chances need no array of them, which matters for millions of rows.
         chances = weights if weights.strides[0] else None
-        count = min(count, np.count_nonzero(weights))
         drawn = np.sort(rng.choice(len(weights), count, replace=False, p=chances))
         return load(X[drawn]), self._sample[2][drawn] if self._is_small else drawn
 
@@ -121,7 +120,7 @@ class Empirical(Measure):
             return super()._pool(kernel, points, indices, rng, workers)
         points, indices = without_repeats(points, indices)
         size = points.shape[0]
-        drawn = self._draw_with_repeats(min(max(size // 4, 256), 1024), rng)
+        drawn = self._draw_with_repeats(min(max(size // 4, 64), 1024), rng)
         probes = load(self.X[drawn])
         means, probe_means = np.split(
             self._means(kernel, stack([points, probes]), workers), [size]

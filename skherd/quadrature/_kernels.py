@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as gp
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from skherd._validation import Floats
 from skherd.quadrature import _profiles
-from skherd.quadrature._rows import Rows, like
+from skherd.quadrature._rows import Rows, chunks, like
 
 KernelLike: TypeAlias = gp.Kernel | Callable[[Any, Any], ArrayLike]
 
@@ -44,7 +43,7 @@ class Kernel:
         return self.between(self.embed(X), self.embed(Y))
 
     def diagonal(self, X: Rows) -> Floats:
-        blocks = (X[rows] for rows in gen_batches(X.shape[0], 64))
+        blocks = (X[rows] for rows in chunks(X, 64))
         return np.concatenate([self(block, block).diagonal() for block in blocks])
 
 
@@ -58,7 +57,7 @@ class UsersKernel(Kernel):
         return like(self.template, X)
 
     def between(self, first: Rows, second: Rows) -> Floats:
-        result = self.function(first, second)
+        result: Any = self.function(first, second)
         values = np.array(
             result.toarray() if sparse.issparse(result) else result, dtype=np.float64
         )
@@ -72,12 +71,15 @@ class UsersKernel(Kernel):
         return values
 
 
-@dataclass(slots=True)
+@dataclass
 class Scaled:
     """Centred rows in units of the length scale, with half their squared norms."""
 
     rows: Rows
     halves: Floats
+
+    def __post_init__(self) -> None:
+        self.is_far = self.halves.max() > FAR
 
     def __getitem__(self, rows: slice) -> "Scaled":
         return Scaled(self.rows[rows], self.halves[rows])
@@ -113,7 +115,7 @@ class Radial(Kernel):
             tile = safe_sparse_dot(
                 second.rows, first.rows.T, dense_output=True
             ).T.copy()
-        elif self.nu < 1 or (halves[0].max() > FAR and halves[1].max() > FAR):
+        elif self.nu < 1 or (first.is_far and second.is_far):
             # A rough kernel would take the square root of the expansion's rounding.
             tile = cdist(first.rows, second.rows, "sqeuclidean") / -2
             halves = np.zeros(len(tile)), np.zeros(len(tile.T))

@@ -25,6 +25,7 @@ def move(
         pool.points.std(axis=0) if kernel.length_scale is None else kernel.length_scale
     )
     units = np.where(units > 0, units, 1.0)
+    pool.calibrate(choice)
     start_objective = pool.objective(choice)
     start_error = max(pool.mmd(start_objective) ** 2, pool.squared_norm_std)
     if start_error <= ROUNDING * shift or len(start) == pool.n_fixed:
@@ -39,7 +40,7 @@ def move(
         weights = (
             choice.weights if equal_weights else simplex_weights(gram, means, shift)
         )
-        return points, means, weights, weights @ (gram @ weights - 2 * means)
+        return points, means, weights, float(weights @ (gram @ weights - 2 * means))
 
     def error_and_gradient(offsets: Floats) -> tuple[float, Floats]:
         points, _, weights, objective = rule_at(offsets)

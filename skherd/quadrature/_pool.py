@@ -94,6 +94,15 @@ class Pool:
             self.squared_norm = float(residuals.mean() + weights @ self.means[nodes])
             self.squared_norm_std = std
 
+    def rounding(self, nodes: Indices | list[int]) -> float:
+        """Return the rounding error in the squared MMD of a rule on these nodes."""
+        return ROUNDING * float(self.diagonal[nodes].mean())
+
+    def is_exact(self, nodes: Indices | list[int], objective: float) -> bool:
+        """Tell if a rule's error is mere rounding, which an estimated C cannot."""
+        error = objective + self.squared_norm
+        return self.probes is None and error <= self.rounding(nodes)
+
     def mmd(self, objective: float) -> float:
         """Return the MMD of a rule with this objective."""
         return float(np.sqrt(max(objective + self.squared_norm, 0.0)))

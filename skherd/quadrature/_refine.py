@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skherd._validation import Floats
 from skherd.quadrature._active_set import ActiveSet
 from skherd.quadrature._pool import ROUNDING, Choice, Pool
 from skherd.quadrature._sums import Workers, kernel_sums
@@ -43,12 +44,12 @@ def swap_equal_weights(
     own = kernel_sums(
         pool.kernel, pool.points, pool.points[choice.nodes], choice.weights
     )
-    scores = n_nodes * (pool.means - own) - pool.diagonal / 2
+    scores: Floats = n_nodes * (pool.means - own) - pool.diagonal / 2
     for _ in workers.bar("Swap passes", range(n_passes)):
         before = picks.copy()
-        for slot, old in enumerate(before):
+        for slot, old in enumerate(before.tolist()):
             without = scores + pool.row(old)
-            new = without.argmax()
+            new = int(without.argmax())
             if without[new] > without[old] + ROUNDING * n_nodes * pool.diagonal[old]:
                 picks[slot], scores = new, without - pool.row(new)
         if np.array_equal(picks, before):

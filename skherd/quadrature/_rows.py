@@ -61,7 +61,8 @@ def check_finite(X: Rows, name: str = "X", offset: int = 0) -> None:
         chunk = X[rows]
         values = chunk.data if sparse.issparse(chunk) else chunk
         if not np.isfinite(values).all():
-            bad = np.flatnonzero(~np.isfinite(chunk @ np.zeros(X.shape[1])))[0]
+            entries = sparse.coo_array(chunk)
+            bad = entries.row[~np.isfinite(entries.data)].min()
             raise ValueError(
                 f"{name} must be finite, but row {offset + rows.start + bad} holds "
                 "NaN or infinity."

@@ -6,7 +6,7 @@ import numpy as np
 
 from skherd.quadrature._active_set import ActiveSet
 from skherd.quadrature._plan import Plan
-from skherd.quadrature._pool import ROUNDING, Choice, Pool
+from skherd.quadrature._pool import Choice, Pool
 from skherd.quadrature._refine import (
     EQUAL_WEIGHT_PASSES,
     anneal,
@@ -89,10 +89,9 @@ def _solve(rule: ActiveSet | SteppingRule, plan: Plan, workers: Workers) -> Sele
             return None
         if plan.tol > 0 and pool.mmd(objective) <= plan.tol:
             return "tol"
-        rounding = ROUNDING * pool.diagonal[rule.nodes].mean()
-        # An estimated squared norm cannot tell when the error is mere rounding.
-        exact = pool.probes is None and objective + pool.squared_norm <= rounding
-        return "optimal" if exact or rule.best_vertex()[1] <= rounding else None
+        exact = pool.is_exact(rule.nodes, objective)
+        no_gap = rule.best_vertex()[1] <= pool.rounding(rule.nodes)
+        return "optimal" if exact or no_gap else None
 
     with workers.bar("Nodes", total=plan.n_nodes) as bar:
         limit = plan.iteration_limit(pool.size)

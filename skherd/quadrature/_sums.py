@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from sklearn.utils import gen_batches
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -99,9 +98,7 @@ def pair_sums(kernel: Kernel, X: Rows, weights: Floats, workers: Workers) -> Flo
 
 def _blocks(kernel: Kernel, X: Rows) -> list[tuple[slice, Any]]:
     embedded = kernel.embed(X)
-    return [
-        (rows, embedded[rows]) for rows in gen_batches(X.shape[0], kernel.tile_size)
-    ]
+    return [(rows, embedded[rows]) for rows in chunks(X, kernel.tile_size)]
 
 
 def _sum_on_dask(kernel: Kernel, points: Rows, X: Rows, weights: Floats) -> Floats:

@@ -41,8 +41,8 @@ def optimal_weights(
     Examples
     --------
     >>> from skherd.quadrature import UniformBox, optimal_weights
-    >>> optimal_weights(UniformBox([0], [1]), [[0.1], [0.5], [0.9]]).round(2)
-    array([0.3, 0.4, 0.3])
+    >>> optimal_weights(UniformBox([0], [1]), [[0.1], [0.5], [0.9]]).round(3)
+    array([0.277, 0.447, 0.277])
     """
     points = check_measure(measure)._points(nodes, "nodes")
     checked, n_nodes = measure._kernel(kernel), points.shape[0]

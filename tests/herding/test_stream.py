@@ -1,0 +1,135 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics.pairwise import chi2_kernel
+
+from skherd import KernelHerdingSampler
+from skherd.quadrature import Empirical, mmd
+
+X = np.random.default_rng(0).normal(size=(2000, 4))
+
+
+@pytest.fixture(autouse=True)
+def frequent_reductions(monkeypatch):
+    monkeypatch.setattr("skherd.herding._stream.GATHER_ROWS", 150)
+
+
+def make(**options):
+    return KernelHerdingSampler(
+        **{"n_nodes": 20, "gamma": 0.125, "refine": 4, "random_state": 0} | options
+    )
+
+
+def feed(sampler, rows, size, weights=None):
+    for start in range(0, rows.shape[0], size):
+        batch = slice(start, start + size)
+        sampler.partial_fit(
+            rows[batch], sample_weight=None if weights is None else weights[batch]
+        )
+    return sampler
+
+
+def error(sampler, rows, weights=None):
+    return mmd(
+        Empirical(rows, weights), sampler.nodes_, sampler.weights_, kernel=RBF(2.0)
+    )
+
+
+@pytest.mark.parametrize("size", [1, 70, 900])
+@pytest.mark.parametrize("rows", [X, X[X[:, 0].argsort()]], ids=["shuffled", "sorted"])
+def test_stream_is_nearly_as_good_as_a_fit_and_knows_its_error(rows, size):
+    sampler = feed(make(), rows, size)
+    assert_array_equal(sampler.nodes_, rows[sampler.node_indices_])
+    assert sampler.n_samples_seen_ == 2000
+    assert sampler.weights_.sum() == pytest.approx(1)
+    assert error(sampler, rows) < 1.5 * make().fit(rows).mmd_
+    assert (
+        abs(sampler.mmd_ - error(sampler, rows)) < 4 * sampler.mmd_std_ < sampler.mmd_
+    )
+    assert sampler.history_.mmd[-1] == pytest.approx(sampler.mmd_)
+
+
+def test_a_short_stream_equals_a_fit():
+    stream, batch = feed(make(), X[:100], 7), make().fit(X[:100])
+    assert_array_equal(stream.node_indices_, batch.node_indices_)
+    assert (stream.mmd_, stream.mmd_std_) == (pytest.approx(batch.mmd_), 0)
+
+
+def test_stream_continues_after_fit_in_proportion():
+    rows = np.vstack([X[:1500], X[1500:] + 3])
+    sampler = feed(make().fit(rows[:1500]), rows[1500:], 50)
+    assert_array_equal(sampler.nodes_, rows[sampler.node_indices_])
+    assert sampler.weights_[sampler.node_indices_ >= 1500].sum() == pytest.approx(
+        0.25, abs=0.03
+    )
+    assert sampler.mmd_ == pytest.approx(error(sampler, rows), rel=0.3)
+
+
+def test_pickles_and_reading_the_nodes_change_nothing():
+    sampler = make(max_candidates=100)
+    for batch in np.split(X, 10):
+        sampler = pickle.loads(pickle.dumps(sampler.partial_fit(batch)))
+        sampler.transform(batch)
+    assert_array_equal(
+        sampler.weights_, feed(make(max_candidates=100), X, 200).weights_
+    )
+
+
+def test_memory_stops_growing():
+    sampler = make(n_nodes=5)
+    sizes = [len(pickle.dumps(feed(sampler, X + shift, 100))) for shift in range(8)]
+    assert max(sizes) < 20_000
+
+
+@pytest.mark.parametrize("size", [100, 500])
+def test_weightless_rows_keep_their_places_and_nothing_else(size):
+    weights = np.where(np.arange(2000) // 500 == 1, 0, 1 + np.abs(X[:, 0]))
+    sampler = feed(make(), X, size, weights)
+    assert_array_equal(sampler.nodes_, X[sampler.node_indices_])
+    assert weights[sampler.node_indices_].min() > 0
+    assert sampler.mmd_ == pytest.approx(error(sampler, X, weights), rel=0.3)
+
+
+def test_sparse_batches_stay_sparse():
+    sampler = feed(make(), sparse.csr_array(X[:400]), 100).partial_fit(X[400:410])
+    assert_array_equal(sampler.nodes_.toarray(), X[sampler.node_indices_])
+
+
+def test_first_batch_fixes_the_bandwidth_unless_it_is_too_small():
+    def gamma_of(rows):
+        return make(gamma="median").fit(rows).gamma_
+
+    assert feed(make(gamma="median"), X[:300], 50).gamma_ == gamma_of(X[:50])
+    assert feed(make(gamma="median"), X[:60], 1).gamma_ == gamma_of(X[:20])
+    idle = feed(make(gamma="median"), np.zeros((500, 4)), 100)
+    assert idle.partial_fit(1e6 * X[:30]).gamma_ < 1e-12
+
+
+def test_settings_apply_from_the_next_batch_but_the_kernel_is_fixed():
+    sampler = make().partial_fit(X[:100]).set_params(n_nodes=5)
+    assert len(sampler.nodes_) == 20
+    assert len(sampler.partial_fit(X[100:110]).nodes_) == 5
+    with pytest.raises(ValueError, match="gamma"):
+        sampler.set_params(gamma=3.0).partial_fit(X)
+
+
+@pytest.mark.parametrize(
+    ("batch", "weights", "culprit"),
+    [
+        (X[:5, :2], None, "features"),
+        (X[:5], None, "egative"),
+        (X[:2] ** 2, [1, -1], "sample_weight"),
+    ],
+)
+def test_a_bad_batch_changes_nothing(batch, weights, culprit):
+    sampler, twin = (
+        make(kernel=chi2_kernel, gamma="median").partial_fit(X[:50] ** 2) for _ in "ab"
+    )
+    with pytest.raises(ValueError, match=culprit):
+        sampler.partial_fit(batch, sample_weight=weights)
+    assert_array_equal(sampler.weights_, twin.weights_)
+    assert sampler.n_samples_seen_ == 50

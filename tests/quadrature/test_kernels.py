@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
+
+from skherd.quadrature._bandwidth import median_distance
+from skherd.quadrature._gradients import central_differences, sum_gradients
+from skherd.quadrature._kernels import Radial, check_kernel
+from skherd.quadrature._profiles import gaussian
+from skherd.quadrature._sums import Workers, kernel_sums, pair_sums
+
+RADIAL = [
+    RBF(0.7),
+    RBF([0.5, 1, 30]),
+    *(Matern(1.3, nu=nu) for nu in (0.5, 1.5, 2.0, 2.5, np.inf)),
+    3.0 * RBF(2) + WhiteKernel(0.5),
+    WhiteKernel() + Matern([1, 2, 3]) * 0.2,
+]
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+@pytest.mark.compiled
+def test_exponential_is_right_to_rounding():
+    exponents = -np.append(np.geomspace(1e-18, 199, 3000), [0, 201, 1e9, np.inf])
+    tile = exponents[None].copy()
+    gaussian(tile, np.zeros(1), np.zeros(len(exponents)))
+    errors = tile[0, :-4] / np.exp(exponents[:-4]) - 1
+    assert np.all(np.abs(errors) < 2e-15 - 3e-16 * exponents[:-4])
+    assert_array_equal(tile[0, -4:], [1, 0, 0, 0])
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", RADIAL, ids=repr)
+def test_fast_path_agrees_with_scikit_learn(kernel, layout):
+    X, Y = normal(14, 3) + 1e7, normal(9, 3, seed=1) + 1e7
+    fast = check_kernel(kernel, layout(X))
+    assert isinstance(fast, Radial)
+    assert_allclose(fast(layout(X), Y), kernel(X - 1e7, Y - 1e7), atol=1e-13)
+    assert_allclose(fast.diagonal(X), kernel(X, X).diagonal())
+
+
+@pytest.mark.parametrize("kernel", [RBF(), Matern(nu=0.5), Matern(nu=2.5)], ids=repr)
+def test_far_clusters_keep_their_digits(kernel):
+    X = normal(30, 2) + np.repeat([[0], [1e9], [-1e12]], 10, axis=0)
+    assert_allclose(check_kernel(kernel, X)(X, X), kernel(X, X), atol=1e-13)
+
+
+def test_a_subclass_and_white_noise_take_the_two_argument_form():
+    class Halved(RBF):
+        def __call__(self, X, Y=None):
+            return super().__call__(X, Y) / 2
+
+    X = normal(150, 2)
+    assert_allclose(check_kernel(Halved(), X).diagonal(X), 0.5)
+    noisy = check_kernel(DotProduct() + WhiteKernel(), X)
+    assert_allclose(noisy.diagonal(X), 1 + (X**2).sum(axis=1))
+
+
+@pytest.mark.parametrize("kernel", [RBF(2.0), DotProduct()], ids=repr)
+def test_tiled_sums_equal_the_whole_product_on_any_threads(kernel, monkeypatch):
+    monkeypatch.setattr("skherd.quadrature._sums.JOB_VALUES", 1)
+    X, weights = normal(777, 3), normal(777, seed=1)
+    tiled, expected = check_kernel(kernel, X), kernel(X, X) @ weights
+    for sums, n_points in [
+        (lambda workers: kernel_sums(tiled, X[:300], X, weights, workers), 300),
+        (lambda workers: pair_sums(tiled, X, weights, workers), 777),
+    ]:
+        assert_allclose(sums(Workers()), expected[:n_points], atol=1e-11)
+        assert_array_equal(sums(Workers(n_jobs=3)), sums(Workers()))
+
+
+@pytest.mark.parametrize("kernel", [*RADIAL, DotProduct() ** 2], ids=repr)
+def test_gradients_match_differences_of_scikit_learns_values(kernel):
+    X, points, weights = normal(40, 3), normal(5, 3, seed=1), normal(40, seed=2)
+    expected = central_differences(
+        lambda at: kernel(at, X) @ weights, points, np.ones(3)
+    )
+    found = sum_gradients(
+        check_kernel(kernel, X), points, X, weights, np.ones(3), Workers()
+    )
+    assert_allclose(found, expected, atol=1e-7)
+
+
+@given(seed=st.integers(0, 2**32))
+def test_median_distance_treats_weights_as_repeats(seed):
+    X = normal(12, 2, seed=seed)
+    counts = np.random.default_rng(seed).integers(1, 4, 12)
+    distances = pdist(np.repeat(X, counts, axis=0))
+    expected = np.quantile(distances[distances > 0], 0.5, method="inverted_cdf")
+    assert median_distance(X, counts / 7) == pytest.approx(expected)
+    assert median_distance(sparse.csr_array(X), counts * 1.0) == pytest.approx(expected)
+
+
+def test_median_distance_of_many_rows_is_close_and_free_of_order():
+    X = normal(3000, 3) * [1, 2, 3]
+    median = median_distance(X, np.ones(3000))
+    assert median == pytest.approx(np.median(pdist(X)), rel=0.02)
+    assert median_distance(X[::-1, ::-1], np.ones(3000)) == pytest.approx(median)

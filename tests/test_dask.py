@@ -1,0 +1,100 @@
+import os
+import pickle
+
+import dask.array as da
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
+
+from skherd import KernelHerdingSampler, MirrorDescentAggregator
+
+X = np.random.default_rng(0).normal(size=(30_000, 6))
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def make():
+    return KernelHerdingSampler(15, max_candidates=200, refine=1, random_state=0)
+
+
+@pytest.mark.parametrize("weights", [None, np.abs(X[:, 0])], ids=["plain", "weighted"])
+def test_uneven_chunks_give_the_local_result_and_stay_on_the_workers(
+    weights, monkeypatch
+):
+    gather, fetched = Client.gather, []
+
+    def counting(*args, **options):
+        result = gather(*args, **options)
+        fetched.append(len(pickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(Client, "gather", counting)
+    lazy = da.from_array(X, chunks=((7, 12_000, 0, 17_993), (4, 2)))
+    sampler, local = (make().fit(rows, sample_weight=weights) for rows in (lazy, X))
+    assert 0 < sum(fetched) < X.nbytes / 10
+    assert_array_equal(sampler.node_indices_, local.node_indices_)
+    assert_allclose(sampler.weights_, local.weights_)
+    assert sampler.mmd_ == pytest.approx(local.mmd_)
+
+
+def test_unknown_chunk_sizes_and_lazy_features():
+    lazy = da.from_array(X, chunks=(10_000, -1))
+    lazy, rows = lazy[lazy[:, 0] > 0], X[X[:, 0] > 0]
+    sampler = make().fit(lazy)
+    assert np.isnan(lazy.shape[0])
+    assert_array_equal(sampler.nodes_, rows[sampler.node_indices_])
+    features = sampler.transform(lazy)
+    assert isinstance(features, da.Array)
+    assert_allclose(features.compute(), sampler.transform(rows), atol=1e-12)
+
+
+def test_a_stream_takes_small_and_large_arrays():
+    sampler = make()
+    for rows in np.split(X, [100]):
+        sampler.partial_fit(da.from_array(rows, chunks=(10_000, -1)))
+    assert_array_equal(sampler.nodes_, X[sampler.node_indices_])
+
+
+def test_a_bad_row_is_named_by_its_place_in_the_whole():
+    bad = X.copy()
+    bad[23_456, 2] = np.inf
+    with pytest.raises(ValueError, match="row 23456"):
+        make().fit(da.from_array(bad, chunks=(10_000, -1)))
+
+
+def test_folds_run_on_the_cluster(client, tmp_path):
+    class Witness(Ridge):
+        def fit(self, X, y):
+            (tmp_path / str(os.getpid())).touch()
+            return super().fit(X, y)
+
+    def weights(linear, n_jobs):
+        members = [("linear", linear), ("tree", DecisionTreeRegressor(random_state=0))]
+        model = MirrorDescentAggregator(members, n_jobs=n_jobs)
+        return model.fit(X[:300], X[:300, 0] + np.abs(X[:300, 1])).weights_
+
+    with joblib.parallel_config(backend="dask"):
+        on_cluster = weights(Witness(), n_jobs=-1)
+    fitted_in = {int(path.name) for path in tmp_path.iterdir()}
+    assert fitted_in
+    assert fitted_in <= set(client.run(os.getpid).values())
+    assert_allclose(on_cluster, weights(Ridge(), n_jobs=None))
