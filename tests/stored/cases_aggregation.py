@@ -58,7 +58,8 @@ def resume_experts(experts):
 
 
 def fields(result):
-    return np.concatenate([np.ravel(value) for value in vars(result).values()])
+    values = np.concatenate([np.ravel(value) for value in vars(result).values()])
+    return np.nan_to_num(values)  # a sleeper's forecast is NaN
 
 
 RULES = [
