@@ -68,7 +68,7 @@ def test_classes_keep_their_mass_and_a_rare_one_survives():
     for label in model.classes_:
         chosen = LABELS[model.node_indices_] == label
         assert model.sample_weight_[chosen].sum() == pytest.approx(
-            np.sum(LABELS == label)
+            np.sum(label == LABELS)
         )
     assert len(model.node_indices_) == 20
     assert hasattr(model, "decision_function")
