@@ -1,4 +1,4 @@
-"""Draw the MMD against nodes and against time for every solver, in about a minute.
+"""Draw the MMD against nodes and against time for every solver.
 
 The setting is that of Figure 1 of Tsuji's thesis on sparse kernel herding: the uniform
 measure on [-1, 1]^2 and the kernel (1 + r) exp(-r), whose best rate is n^(-5/4).
@@ -65,6 +65,8 @@ for name, (draw, style) in draws.items():
 by_nodes.loglog(SIZES, 0.2 * SIZES**-1.25, "--", color="black", label="Optimal slope")
 
 by_nodes.set(xlabel="Nodes", ylabel="MMD")
+by_nodes.set_xticks(SIZES, map(str, SIZES))
+by_nodes.set_xticks([], minor=True)
 by_time.set(xlabel="Seconds")
 figure.legend(loc="outside right upper")
 figure.savefig("solvers_on_the_square.png", dpi=90)

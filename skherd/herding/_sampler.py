@@ -106,7 +106,7 @@ class KernelHerdingSampler(
         The solver's iterations, without refinement.
     stop_reason_ : {"n_nodes", "tol", "max_iter", "optimal"}
         Why it stopped. ``"optimal"``: no candidate helps beyond rounding.
-    history_ : skherd.quadrature.HerdingHistory
+    history_ : skherd.quadrature.History
         The MMD against the number of nodes.
     n_samples_seen_, n_features_in_ : int
         The rows so far, and their width.

@@ -4,13 +4,13 @@ from skherd.quadrature._box import UniformBox
 from skherd.quadrature._empirical import Empirical
 from skherd.quadrature._herd import herd
 from skherd.quadrature._mixture import NormalMixture
-from skherd.quadrature._rule import HerdingHistory, QuadratureRule
+from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._stein import Stein
 from skherd.quadrature._weights import mmd, optimal_weights
 
 __all__ = [
     "Empirical",
-    "HerdingHistory",
+    "History",
     "NormalMixture",
     "QuadratureRule",
     "Stein",

@@ -15,7 +15,7 @@ from skherd.quadrature._move import move
 from skherd.quadrature._plan import Plan, make_plan
 from skherd.quadrature._pool import Choice, Pool
 from skherd.quadrature._rows import Rows, find, row_width
-from skherd.quadrature._rule import HerdingHistory, QuadratureRule
+from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._select import select
 from skherd.quadrature._sums import Workers, one_blas_thread
 
@@ -205,7 +205,7 @@ def _indices(
     return indices if indices.min() >= 0 else None
 
 
-def _history(pool: Pool, trace: list[tuple[int, float]]) -> HerdingHistory:
+def _history(pool: Pool, trace: list[tuple[int, float]]) -> History:
     sizes, objectives = map(np.array, zip(*trace, strict=True))
     last = np.append(sizes[1:] != sizes[:-1], True)
-    return HerdingHistory(sizes[last], np.array([*map(pool.mmd, objectives[last])]))
+    return History(sizes[last], np.array([*map(pool.mmd, objectives[last])]))

@@ -30,7 +30,9 @@ class Kernel:
     runs once per tile, does not repeat it.
     """
 
-    tile_size = 256  # 512 kB of values, which stay in cache
+    # 2 MB of values: they stay in cache, and threads seldom queue for the GIL. A power
+    # of two would make a tile's rows compete for the same cache lines.
+    tile_size = 520
     length_scale: Floats | None = None
 
     def embed(self, X: Rows) -> Any:
@@ -97,7 +99,7 @@ class Radial(Kernel):
         self.centre = centre
         self.is_sparse = sparse.issparse(centre)
         if self.is_sparse:
-            self.tile_size = 1024  # a sparse product has a large fixed cost
+            self.tile_size = 1040  # a sparse product has a large fixed cost
 
     def embed(self, X: Rows) -> Scaled:
         X = like(self.centre, X)

@@ -12,7 +12,7 @@ from skherd._validation import Floats, Indices
 
 
 @dataclass(eq=False)
-class HerdingHistory(Stored):
+class History(Stored):
     """The MMD on the way to a rule, with an entry each time that its size changed.
 
     The last entry is the finished rule, after any refinement.
@@ -52,7 +52,7 @@ class QuadratureRule(Stored):
         The worst integration error over functions of norm 1 in the kernel's space.
     mmd_std : float
         The standard error of `mmd`, and 0 where that is exact.
-    history : HerdingHistory
+    history : History
         The MMD against the number of nodes.
     n_iter : int
         The solver's iterations, without refinement.
@@ -76,7 +76,7 @@ class QuadratureRule(Stored):
     indices: Indices | None = field(repr=False)
     mmd: float
     mmd_std: float
-    history: HerdingHistory = field(repr=False)
+    history: History = field(repr=False)
     n_iter: int
     stop_reason: str
     method: str
