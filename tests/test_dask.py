@@ -13,7 +13,6 @@ from sklearn.tree import DecisionTreeRegressor
 from skherd import KernelHerdingSampler, MirrorDescentAggregator
 
 X = np.random.default_rng(0).normal(size=(30_000, 6))
-pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module", autouse=True)

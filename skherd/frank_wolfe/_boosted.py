@@ -38,15 +38,12 @@ class Boosted(Solver):
     max_rounds : int, default=20
         The most rounds for one direction, K in the reference.
     min_gain : float, default=1e-5
-        A direction is finished when its cosine gains less than this, delta in the
-        reference.
+        A direction is finished when its cosine gains less than this.
 
     References
     ----------
-    Combettes and Pokutta (2020). Boosting Frank-Wolfe by chasing gradients.
-
-    Tsuji and Tanaka (2021). Acceleration of the kernel herding algorithm by improved
-    gradient approximation.
+    .. [1] K. Tsuji, "Constructing quadrature rules with sparse nodes by improved kernel
+       herding methods", thesis summary (in Japanese), section 3.
 
     Examples
     --------

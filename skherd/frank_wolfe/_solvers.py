@@ -17,8 +17,8 @@ class FrankWolfe(Solver):
 
     References
     ----------
-    Bach, Lacoste-Julien and Obozinski (2012). On the equivalence between herding and
-    conditional gradient algorithms.
+    .. [1] K. Tsuji, "Constructing quadrature rules with sparse nodes by improved kernel
+       herding methods", thesis summary (in Japanese), section 2.
 
     Examples
     --------
@@ -68,8 +68,8 @@ class BPCG(Solver):
 
     References
     ----------
-    Tsuji, Tanaka and Pokutta (2022). Pairwise conditional gradients without swap
-    steps and sparser kernel herding.
+    .. [1] K. Tsuji, "Constructing quadrature rules with sparse nodes by improved kernel
+       herding methods", thesis summary (in Japanese), section 4.
 
     Examples
     --------
@@ -121,8 +121,8 @@ class FullyCorrective(Solver):
 
     References
     ----------
-    Lacoste-Julien and Jaggi (2015). On the global linear convergence of Frank-Wolfe
-    optimization variants.
+    .. [1] K. Tsuji, "Constructing quadrature rules with sparse nodes by improved kernel
+       herding methods", thesis summary (in Japanese), section 5.
 
     Examples
     --------

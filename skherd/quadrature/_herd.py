@@ -90,7 +90,8 @@ def herd(
 
     References
     ----------
-    Chen, Welling and Smola (2010). Super-samples from kernel herding.
+    .. [1] K. Tsuji, "Constructing quadrature rules with sparse nodes by improved kernel
+       herding methods", thesis summary (in Japanese), section 2.
 
     Examples
     --------

@@ -60,10 +60,6 @@ class Stein(Measure):
     length_scale : float, default=None
         None is the median distance between samples.
 
-    References
-    ----------
-    Riabiz et al. (2022). Optimal thinning of MCMC output.
-
     Examples
     --------
     Samples that are centred on 1 still give the mean of the standard normal.

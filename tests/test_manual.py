@@ -1,0 +1,70 @@
+"""Every page, example and benchmark runs. They need the bench extra."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+BENCHMARKS = sorted(
+    set(ROOT.glob("examples/benchmarks/[!_]*.py"))
+    - {ROOT / "examples/benchmarks/harness.py"}
+)
+
+
+def name(path):
+    return path.name
+
+
+def output_of(arguments, folder):
+    run = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_code_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in re.findall(
+        r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
+    ):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")
+    ):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings
+            ]
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("script", EXAMPLES, ids=name)
+def test_example_runs(script, tmp_path):
+    assert not re.search(r"\A\Z|\bnan\b", output_of([script], tmp_path))
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("script", BENCHMARKS, ids=name)
+def test_benchmark_prints_a_table(script, tmp_path):
+    assert "| --- |" in output_of([script, "--tiny"], tmp_path)

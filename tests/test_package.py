@@ -1,0 +1,63 @@
+"""The shape of the package: who imports whom, and what is public."""
+
+import ast
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skherd
+
+SOURCE = Path(skherd.__file__).parent
+SHARED = {"_jit", "_storage", "_validation"}
+ARROWS = {
+    "mirror": set(),
+    "aggregation": {"mirror"},
+    "bandit": {"mirror"},
+    "games": {"mirror"},
+    "metrics": {"aggregation", "mirror"},
+    "frank_wolfe": set(),
+    "quadrature": {"frank_wolfe"},
+    "herding": {"quadrature", "frank_wolfe"},
+    "plot": {"aggregation", "mirror", "herding", "quadrature"},
+    "__init__": {"aggregation", "herding"},
+    **dict.fromkeys(SHARED, frozenset()),
+}
+PACKAGES = [name for name in ARROWS if not name.startswith("_")]
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                top, _, rest = (prefix + alias.name).partition(".")
+                if top == "skherd":
+                    yield rest.partition(".")[0]
+
+
+def test_imports_follow_the_arrows():
+    for path in SOURCE.rglob("*.py"):
+        part = path.relative_to(SOURCE).with_suffix("").parts[0]
+        assert set(imported_parts(path)) <= ARROWS[part] | SHARED | {part}, path
+
+
+def test_importing_needs_no_extra():
+    code = (
+        f"import sys, {', '.join(f'skherd.{name}' for name in PACKAGES)};"
+        "assert not {'dask', 'distributed', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_public_names_have_an_example_and_a_line_in_the_api_page(package):
+    module = importlib.import_module(f"skherd.{package}")
+    page = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+    section = page.split(f"## skherd.{package}\n")[1].split("\n## ")[0]
+    for name in module.__all__:
+        assert ">>> " in getattr(module, name).__doc__, name
+        assert f"`{name}" in section, name
