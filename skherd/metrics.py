@@ -110,7 +110,11 @@ def hindsight(
 
 
 def prequential_scorer(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    **params: Any,
 ) -> float:
     """Stream rows through a copy of a fitted aggregator; return minus its mean loss.
 
@@ -123,6 +127,9 @@ def prequential_scorer(
         It is left unchanged. Its own loss, delay and block size apply.
     X, y, sample_weight
         The rows that follow those that it was fitted on, as for its `partial_fit`.
+    **params
+        More arguments for its `partial_fit`. One that was fitted with `blocks` needs
+        those of these rows.
 
     Returns
     -------
@@ -145,10 +152,16 @@ def prequential_scorer(
             f"in one; got {estimator!r}."
         )
     stream = estimator._fitted_stream()
+    if stream["clock"]["block_label"] is not None and params.get("blocks") is None:
+        raise ValueError(
+            "The aggregator was fitted with blocks, and without them these rows would "
+            "see their outcomes early. Pass blocks; in a search, use a scorer such as "
+            "lambda model, X, y: prequential_scorer(model, X, y, blocks=X.index.date)."
+        )
     # Learning replaces a model's attributes, so a shallow copy shields the original.
     model: Any = copy.copy(estimator)
     model._stream = {**stream, "sums": np.zeros_like(stream["sums"]), "history": None}
-    loss = model.partial_fit(X, y, sample_weight).loss_
+    loss = model.partial_fit(X, y, sample_weight, **params).loss_
     if np.isnan(loss):
         raise ValueError("No row of positive sample_weight was forecast.")
     return -loss

@@ -70,6 +70,25 @@ def test_hindsight_on_degenerate_tables(loss, metric):
     assert hindsight([2], [[1, 3, 7]], **loss).best_convex_loss < 1e-12
 
 
+@pytest.mark.parametrize("loss", [LOSSES[1][0], LOSSES[3][0]], ids=str)
+def test_a_robust_loss_ignores_how_wild_a_reading_is(loss):
+    mild, wild = (np.r_[reading, Y[1:]] for reading in (20.0, 9.97e36))
+    assert_allclose(
+        hindsight(wild, F, **loss).weights, hindsight(mild, F, **loss).weights
+    )
+
+
+@every_loss
+@pytest.mark.parametrize("seed", [0, 11])
+def test_hindsight_where_errors_of_many_sizes_all_but_cancel(loss, metric, seed):
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 40))
+    errors *= 10.0 ** rng.integers(-3, 6, size=40)
+    errors += rng.normal(scale=1e-9, size=(40, 40))
+    found = hindsight(Y[:40], Y[:40, None] + errors, **loss)
+    assert found.best_convex_loss < 1e-3 * found.best_expert_loss
+
+
 def test_hindsight_names_a_sleeper_unless_its_row_is_left_out():
     frame = pd.DataFrame(F).astype("Float64")
     frame.iloc[7, 1] = pd.NA
@@ -118,3 +137,13 @@ def test_the_scorer_refuses_what_it_cannot_score():
         prequential_scorer(Ridge().fit(F, Y), F, Y)
     with pytest.raises(ValueError, match="sample_weight"):
         prequential_scorer(ForecastAggregator().fit(F, Y), F, Y, np.zeros(120))
+
+
+def test_the_scorer_does_not_turn_blocks_into_prompt_feedback():
+    days = np.arange(120) // 23
+    issued = ForecastAggregator().partial_fit_predict(F, Y, blocks=days)
+    model = ForecastAggregator().fit(F[:50], Y[:50], blocks=days[:50])
+    with pytest.raises(ValueError, match="fitted with blocks"):
+        prequential_scorer(model, F[50:], Y[50:])
+    score = prequential_scorer(model, F[50:], Y[50:], blocks=days[50:])
+    assert score == pytest.approx(-metrics.mean_squared_error(Y[50:], issued[50:]))

@@ -128,7 +128,8 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     errors, sizes = _standard_errors(rows, power=2)
     triangle = np.asarray(np.linalg.qr(errors, mode="r"))
     target = np.r_[np.zeros(len(triangle)), 1.0]
-    weights = nnls(np.vstack([triangle, 1 / sizes]), target)[0] / sizes
+    system = np.vstack([triangle, 1 / sizes])
+    weights = nnls(system, target, maxiter=100 * len(sizes))[0] / sizes
     return weights / weights.sum(), 1
 
 
@@ -142,21 +143,28 @@ def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     kind, quantile = loss
     if kind == PERCENTAGE:
         sample_weight = sample_weight / np.abs(outcomes)
+    # Beyond every forecast, an outcome adds the same to the loss of every mixture.
+    # Left there, one wild reading would sink the other rows below the tolerances.
+    low, high = forecasts.min(axis=1), forecasts.max(axis=1)
+    margin = 10 * (high - low)  # errors of exactly 0 would slow the solver
+    outcomes = np.clip(outcomes, low - margin, high + margin)
     errors, sizes = _standard_errors((forecasts, outcomes, sample_weight), power=1)
     n_rows, n_members = errors.shape
     slopes = (-quantile, 1 - quantile) if kind == QUANTILE else (-1.0, 1.0)
-    result = linprog(
-        c=np.r_[np.zeros(n_rows), -1.0],
-        A_ub=np.c_[-n_rows * errors.T, 1 / sizes],
-        b_ub=np.zeros(n_members),
-        bounds=np.vstack([np.tile(slopes, (n_rows, 1)), [-np.inf, np.inf]]),
-        method="highs-ipm",
-        options={"presolve": False},
-    )
-    if not result.success:
-        raise RuntimeError(f"The batch fit's linear programme failed: {result.message}")
-    weights = np.maximum(-result.ineqlin.marginals, 0.0) / sizes
-    return weights / weights.sum(), max(int(result.nit), 1)
+    # Interior points scale with the rows, but can stall where the errors cancel.
+    for method in ("highs-ipm", "highs-ds"):
+        result = linprog(
+            c=np.r_[np.zeros(n_rows), -1.0],
+            A_ub=np.c_[-n_rows * errors.T, 1 / sizes],
+            b_ub=np.zeros(n_members),
+            bounds=np.vstack([np.tile(slopes, (n_rows, 1)), [-np.inf, np.inf]]),
+            method=method,
+            options={"presolve": False},
+        )
+        if result.success:
+            weights = np.maximum(-result.ineqlin.marginals, 0.0) / sizes
+            return weights / weights.sum(), max(int(result.nit), 1)
+    raise RuntimeError(f"The batch fit's linear programme failed: {result.message}")
 
 
 def _standard_errors(rows: Rows, power: int) -> tuple[Floats, Floats]:
