@@ -36,9 +36,11 @@ class _RunningModel(BaseEstimator):
         mass, means = self._mass.copy(), self._means.copy()
         scatter = self._scatter.copy()
         for group in np.unique(groups[weight > 0]):
-            rows, shares = table[groups == group], weight[groups == group]
+            counted = (groups == group) & (weight > 0)
+            rows, shares = table[counted], weight[counted]
             added = shares.sum()
-            mean = shares @ rows / added
+            # Summed as it is, a constant column would gain a variance from rounding.
+            mean = rows[0] + shares @ (rows - rows[0]) / added
             centred, shift = rows - mean, mean - means[group]
             portion = added / (mass[group] + added)
             scatter += (centred.T * shares) @ centred

@@ -38,6 +38,13 @@ def test_a_sorted_stream_far_from_the_origin_equals_the_batch(model, method):
     assert_allclose(getattr(stream, method)(moved), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(("model", "method"), MODELS)
+def test_a_constant_column_gets_no_coefficient_from_many_rows(model, method):
+    signal, noise = np.random.default_rng(0).normal(size=(2, 500_000))
+    rows = np.c_[signal, np.full(len(signal), 0.1)]
+    assert not clone(model).fit(rows, 1 * (signal + noise > 1)).coef_[..., 1].any()
+
+
 @pytest.mark.parametrize("kind", [RunningRidge, RunningDiscriminant])
 def test_shrinkage_must_be_positive(kind):
     with pytest.raises(ValueError, match="shrinkage"):
