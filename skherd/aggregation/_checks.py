@@ -31,7 +31,7 @@ def unmasked(array: Any) -> Any:
 
 def without_dates(forecasts: Any) -> Any:
     """Refuse a frame's column of times, which conversion may turn into an expert."""
-    if hasattr(forecasts, "columns"):
+    if hasattr(forecasts, "columns") and hasattr(forecasts, "dtypes"):
         for name, dtype in zip(forecasts.columns, forecasts.dtypes, strict=True):
             if str(dtype).lower().startswith(("date", "time", "duration", "period")):
                 raise ValueError(
@@ -83,7 +83,8 @@ def check_outcomes(
         if bad.any():
             raise ValueError(
                 f"{name} is {outcomes[bad][0]} in row {bad.argmax()}. It must be "
-                "finite; give a missing reading as NaN with a sample_weight of 0."
+                "finite. Give a missing reading as NaN with a sample_weight of 0, "
+                "which ForecastAggregator takes in partial_fit."
             )
     if loss[0] == PERCENTAGE:
         bad = (outcomes == 0) & (sample_weight > 0)

@@ -82,10 +82,9 @@ def learn(
             weights[part] = played()
         if stream["played"] is not None:
             stream["played"] = stream["played"] + sample_weight[part] @ played()
-    if stream["played"] is not None and stream["played"].any():
-        stream["fixed"] = stream["played"] / stream["played"].sum()
-    elif stream["fixed"] is not None and sample_weight.any():
-        stream["fixed"] = None
+    total = stream["played"]
+    if (total is not None or stream["fixed"] is not None) and sample_weight.any():
+        stream["fixed"] = None if total is None else total / total.sum()
     if weights is not None:
         _record(stream, weights, forecasts, predictions, outcomes, sample_weight)
     return stream, predictions

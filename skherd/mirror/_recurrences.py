@@ -19,7 +19,7 @@ from skherd._validation import Floats
 
 # Forecasts (n_rows, n_experts), then outcomes and sample weights (n_rows,).
 Rows: TypeAlias = tuple[Floats, Floats, Floats]
-# One of the codes below, and the quantile.
+# One of the codes below, and the quantile. Pickles hold the codes: add at the end.
 Loss: TypeAlias = tuple[int, float]
 SQUARED, ABSOLUTE, PERCENTAGE, QUANTILE, LOG, LINEAR = range(6)
 

@@ -430,3 +430,11 @@ def test_memory_does_not_grow_with_the_stream():
     ]
     tracemalloc.stop()
     assert held[-1] - held[1] < y.nbytes
+
+
+def test_a_table_with_columns_but_no_dtypes_is_taken_as_an_array():
+    class Table(list):  # as pyarrow's is
+        columns = ()
+
+    model = ForecastAggregator().fit(Table(F.tolist()), Y)
+    assert_array_equal(model.weights_, ForecastAggregator().fit(F, Y).weights_)

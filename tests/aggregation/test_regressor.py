@@ -395,3 +395,12 @@ def test_threads_may_predict_at_once():
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(model.predict, [X] * 20):
             assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_a_missing_reading_keeps_the_batch_weights(average):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    model = MirrorDescentAggregator(solver="batch", average=average)
+    before = model.fit(rows, rows.sum(axis=1)).weights_
+    model.partial_fit(rows[:1], [np.nan], sample_weight=[0])
+    assert_allclose(model.weights_, before)
