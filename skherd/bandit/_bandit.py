@@ -190,8 +190,10 @@ class Bandit(Stored):
         except KeyError as error:
             raise ValueError(f"available holds {error}, which is not an arm.") from None
         # True == 1, so a mask would pass for the names of arms 0 and 1.
-        is_mask = isinstance(names[0], bool | np.bool_)
-        if is_mask and not isinstance(self.arms[indices[0]], bool):
+        is_flag = isinstance(names[0], bool | np.bool_)
+        if (is_flag and not isinstance(self.arms[indices[0]], bool)) or (
+            len(names) == len(self.arms) > 2 and set(names) <= {0, 1}
+        ):
             raise ValueError("available must list names of arms, not be a mask.")
         roles = np.full(len(self.arms), ABSENT, np.uint8)
         roles[indices] = PRESENT

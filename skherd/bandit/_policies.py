@@ -15,7 +15,7 @@ from skherd._validation import Floats
 from skherd.mirror._weighting import anytime_temperature, exponential_weights
 
 Roles = NDArray[np.uint8]
-PRESENT, BASELINED, ABSENT = range(3)
+PRESENT, BASELINED, ABSENT = range(3)  # pickled tickets hold these codes
 
 
 def exponential(

@@ -222,3 +222,10 @@ def test_threads_racing_for_a_ticket_count_it_once():
     for ticket in tickets:
         serial.update(ticket, 0)
     assert_allclose(bandit.probabilities, serial.probabilities)
+
+
+def test_a_mask_of_integers_is_not_taken_for_arms_0_and_1():
+    with pytest.raises(ValueError, match="mask"):
+        Bandit(3).choose(np.array([1, 0, 1]))
+    assert Bandit(3).choose([1, 0]).probability == pytest.approx(0.5)
+    assert Bandit(2).choose([1, 0]).probability == pytest.approx(0.5)
