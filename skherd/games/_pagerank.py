@@ -25,6 +25,8 @@ from skherd._validation import (
 from skherd.games._matrices import check_matrix
 from skherd.games._sampled import sample_ranks
 
+MAX_DEFAULT_ITERATIONS = 100_000  # a damping next to 1 would ask for billions
+
 
 @dataclass(frozen=True, eq=False)
 class PageRankResult(Stored):
@@ -92,7 +94,7 @@ def pagerank(
         The `error_bound` at which to stop. It is on the sum of all the nodes' errors.
     max_iter : int, default=None
         The most iterations or steps. None allows "power" as many as are proven to
-        reach `tol`, and "sampled" a million.
+        reach `tol`, up to 100,000, and "sampled" a million.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the sampled method. The power method draws nothing.
 
@@ -131,7 +133,8 @@ def pagerank(
 
     walk = Walk(links, teleport, damping)
     if method == "power":
-        candidates = walk.iterate(max_iter or walk.steps_to_reach(tol))
+        enough = min(walk.steps_to_reach(tol), MAX_DEFAULT_ITERATIONS)
+        candidates = walk.iterate(max_iter or enough)
     else:
         candidates = walk.sample(max_iter or 1_000_000, rng)
     best = last = next(candidates)

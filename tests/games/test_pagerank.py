@@ -162,3 +162,10 @@ def test_a_bad_argument_is_named(argument, bad_values):
     for value in bad_values:
         with pytest.raises(ValueError, match=argument):
             pagerank(**{"adjacency": np.eye(2), argument: value})
+
+
+def test_a_damping_next_to_1_ends_with_a_warning(monkeypatch):
+    monkeypatch.setattr("skherd.games._pagerank.MAX_DEFAULT_ITERATIONS", 300)
+    with pytest.warns(ConvergenceWarning, match="after 300 iterations"):
+        result = pagerank([[0, 0, 1], [0, 0, 1], [1, 0, 0]], damping=1 - 1e-9)
+    assert not result.success
