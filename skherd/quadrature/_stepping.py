@@ -86,6 +86,7 @@ class SteppingRule:
             sparsity,
             max(threshold or 0.0, rounding),
             threshold is None,
+            rounding,
             min(max_steps, BURST_VALUES // len(residuals) + 1),
         )
         if n_steps:
@@ -141,6 +142,7 @@ def _pairwise_steps(
     sparsity: float,
     threshold: float,
     beat_gap: bool,
+    rounding: float,
     max_steps: int,
 ) -> int:
     """Update weights and residuals in place, until a node is dropped at the latest."""
@@ -149,9 +151,10 @@ def _pairwise_steps(
         for i in range(len(nodes)):
             residual = residuals[nodes[i]]
             level += weights[i] * residual
-            if residual > highest:
+            # A step leaves its pair tied: the first must win, on every processor.
+            if residual > highest + rounding:
                 best, highest = i, residual
-            if residual < lowest:
+            if residual < lowest - rounding:
                 worst, lowest = i, residual
         promised = sparsity * (highest - lowest)
         if promised <= 0 or promised < threshold:

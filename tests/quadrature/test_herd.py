@@ -264,3 +264,15 @@ def test_integrate_takes_functions_and_values_of_any_shape():
 def test_bad_input_is_named(change, culprit):
     with pytest.raises(ValueError, match=culprit):
         herd(**{"measure": Empirical(X), "n_nodes": 5} | change)
+
+
+# Candidates are drawn by a hash of the rows' values, so other units draw other rows.
+@pytest.mark.parametrize(
+    "options", [each for each in SETTINGS if "candidates" not in each], ids=repr
+)
+def test_rounding_does_not_steer_a_solver(options):
+    plain, other = (
+        herd(Empirical(X * unit), 25, random_state=0, **options) for unit in (1, 3.7)
+    )
+    assert_array_equal(other.indices, plain.indices)
+    assert_allclose(other.weights, plain.weights, atol=1e-10)
