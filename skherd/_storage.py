@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
+from skherd._validation import Seed, make_rng
+
 FORMAT = 1
 
 
@@ -30,3 +34,15 @@ class Stored:
                 "Upgrade skherd to load it."
             )
         vars(self).update(state)
+
+
+def own_rng(random_state: Seed) -> np.random.Generator:
+    """Return an unshared generator, to be stored as its `bit_generator.state`."""
+    return np.random.Generator(np.random.PCG64(make_rng(random_state).integers(2**63)))
+
+
+def resumed_rng(state: dict[str, Any]) -> np.random.Generator:
+    """Return a generator that continues from the stored state of an `own_rng`."""
+    bits = np.random.PCG64()
+    bits.state = state  # type: ignore[assignment]
+    return np.random.Generator(bits)

@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from skherd._storage import Stored
+from skherd._storage import Stored, own_rng, resumed_rng
 from skherd._validation import (
     Floats,
     Seed,
     check_count,
     check_number,
     check_option,
-    make_rng,
 )
 from skherd.bandit._policies import ABSENT, POLICIES, PRESENT, Roles, charge, draw
 
@@ -109,7 +108,7 @@ class Bandit(Stored):
         self.policy = check_option("policy", policy, POLICIES)
         self.reward_range = _check_reward_range(reward_range)
         self.max_open_tickets = check_count("max_open_tickets", max_open_tickets)
-        self._rng = np.random.default_rng(make_rng(random_state).integers(2**63))
+        self._rng = own_rng(random_state)
         # Not seeded: bandits with the same seed must still refuse each other's tickets.
         self._identity = uuid.uuid4().hex
         self._estimates = np.zeros(len(self.arms))
@@ -245,8 +244,7 @@ class Bandit(Stored):
         super().__setstate__(state)
         self._estimates = np.array(self._estimates)  # joblib may map it read-only
         self._open = OrderedDict(sorted(self._open.items()))
-        self._rng = np.random.Generator(np.random.PCG64())
-        self._rng.bit_generator.state = state["_rng"]
+        self._rng = resumed_rng(state["_rng"])
         self._add_unstored_parts()
 
     def __repr__(self) -> str:

@@ -1,13 +1,13 @@
 """Weights for experts that are known only by their losses."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from skherd._storage import Stored
-from skherd._validation import Floats, Seed, check_count, make_rng
+from skherd._storage import Stored, own_rng, resumed_rng
+from skherd._validation import Floats, Seed, check_count
 from skherd.mirror._losses import LINEAR_LOSS, all_finite
 from skherd.mirror._play import check_prior, check_rule, play, start
 from skherd.mirror._rules import Multiscale, Rule
@@ -30,7 +30,7 @@ class ExpertWeights(Stored):
     prior : array-like of shape (n_experts,), default=None
         The first weights, up to a factor. An expert of prior 0 is left out.
     random_state : int, Generator or RandomState, default=None
-        Seeds `choose`.
+        Seeds the generator of `choose`, which is pickled with the weights.
 
     Attributes
     ----------
@@ -69,11 +69,18 @@ class ExpertWeights(Stored):
                 "The multiscale rule needs forecasts and outcomes, not losses alone: "
                 "choose another rule, or use ForecastAggregator."
             )
-        self._rng = make_rng(random_state)
+        self._rng = own_rng(random_state)
         self._state = start(self._rule, self._prior)
         self._weights = self._prior
         self._regrets = np.zeros(n_experts)
         self._n_rounds = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_rng": self._rng.bit_generator.state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._rng = resumed_rng(state["_rng"])
 
     def __repr__(self) -> str:
         return f"ExpertWeights({len(self._prior)}, rule={self._rule!r})"

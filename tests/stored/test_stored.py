@@ -71,6 +71,7 @@ def test_new_pickle_names_only_public_classes_and_survives_joblib(name, tmp_path
         if module.startswith("skherd"):
             assert item in PUBLIC_CLASSES
             assert "._" not in module
+        assert not module.startswith("numpy.random")
     joblib.dump(model, tmp_path / "model")
     assert_allclose(resume(joblib.load(tmp_path / "model")), resume(model), rtol=1e-12)
 
