@@ -29,7 +29,7 @@ def anneal(rule: ActiveSet, n_passes: int, workers: Workers) -> Choice:
     for tolerance in workers.bar("Swap passes", tolerances):
         share = rule.pool.mmd(rule.objective) ** 2 / len(rule.nodes)
         n_swaps = rule.swap_pass(tolerance * share)
-        if rule.objective < lowest:
+        if rule.objective < lowest - rule.pool.rounding(best.nodes):
             best, lowest = rule.choice(), rule.objective
         if not n_swaps:
             break

@@ -115,8 +115,10 @@ def stack(pieces: Sequence[Rows]) -> Rows:
 def keys(X: Rows) -> np.ndarray:
     """Return a sortable key for each row in memory. Equal rows have equal keys."""
     if not sparse.issparse(X):
-        unsigned_zeros = np.add(X, 0.0, order="C")
-        return unsigned_zeros.view(f"V{8 * X.shape[1]}").ravel()
+        # These bytes sort as the numbers do, so that units do not reorder the rows.
+        bits = np.add(X, 0.0, order="C").view(np.uint64)
+        ordered = np.where(bits >> 63, ~bits, bits | 2**63).astype(">u8")
+        return ordered.view(f"V{8 * X.shape[1]}").ravel()
     X = X.copy()
     X.sum_duplicates()
     X.eliminate_zeros()

@@ -266,11 +266,8 @@ def test_bad_input_is_named(change, culprit):
         herd(**{"measure": Empirical(X), "n_nodes": 5} | change)
 
 
-# Candidates are drawn by a hash of the rows' values, so other units draw other rows.
-@pytest.mark.parametrize(
-    "options", [each for each in SETTINGS if "candidates" not in each], ids=repr
-)
-def test_rounding_does_not_steer_a_solver(options):
+@pytest.mark.parametrize("options", SETTINGS, ids=repr)
+def test_neither_units_nor_rounding_steer_a_solver(options):
     plain, other = (
         herd(Empirical(X * unit), 25, random_state=0, **options) for unit in (1, 3.7)
     )
