@@ -60,9 +60,9 @@ def check_weights(
     name: str, weights: ArrayLike, size: int, *, allow_all_zero: bool = False
 ) -> Floats:
     """Return `size` finite, non-negative weights, which may be the caller's own."""
-    if np.asarray(weights).shape != (size,):
+    if (shape := np.asarray(weights).shape) != (size,):
         raise ValueError(
-            f"{name} must have shape ({size},); got {np.asarray(weights).shape}."
+            f"{name} must have shape ({size},); got {shape or type(weights).__name__}."
         )
     checked = check_array(
         weights, dtype=np.float64, order="C", ensure_2d=False, ensure_all_finite=False

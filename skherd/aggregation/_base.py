@@ -103,4 +103,4 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Rule):
         return [type(value).__name__, *map(_plain, vars(value).values())]
-    return np.asarray(value).tolist()
+    return dict(value) if hasattr(value, "keys") else np.asarray(value).tolist()

@@ -41,6 +41,16 @@ def without_dates(forecasts: Any) -> Any:
     return forecasts
 
 
+def by_name(prior: Any, names: list[str], allowed: Sequence[str] = ()) -> Any:
+    """Put a dict or a labelled Series in the experts' order."""
+    labels = list(prior.keys()) if hasattr(prior, "keys") else []
+    if not any(isinstance(label, str) for label in labels):
+        return prior
+    if not set(names) <= set(labels) <= {*names, *allowed}:
+        raise ValueError(f"prior must name the experts {names}; got {labels}.")
+    return [prior[name] for name in names]
+
+
 def as_column(y: ArrayLike, n_rows: int, dtype: Any, name: str = "y") -> NDArray:
     """Return one target per row."""
     if y is None:
@@ -49,6 +59,8 @@ def as_column(y: ArrayLike, n_rows: int, dtype: Any, name: str = "y") -> NDArray
         )
     column: Any = y
     if not is_plain(y, 1):
+        if np.isscalar(y):
+            raise ValueError(f"{name} must list a value per row; got {y!r} alone.")
         column = check_array(
             unmasked(y),
             dtype=dtype,

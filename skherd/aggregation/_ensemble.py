@@ -20,7 +20,7 @@ from skherd._validation import (
     unchanged_on_error,
 )
 from skherd.aggregation._base import Aggregator
-from skherd.aggregation._checks import check_forecasts, check_sample_weight
+from skherd.aggregation._checks import by_name, check_forecasts, check_sample_weight
 from skherd.aggregation._feedback import start_clock
 from skherd.aggregation._folds import Targets, cross_fit
 from skherd.aggregation._members import (
@@ -77,16 +77,14 @@ class Ensemble(Roster, Aggregator):
         """Check the parameters, open a stream, and return the members."""
         members = self._check_members()
         names, listed = [name for name, _ in members], self._listed()
-        prior = self.prior
+        prior = by_name(self.prior, names, [name for name, _ in listed])
         if prior is not None and np.shape(prior) == (len(listed),):
             prior = np.asarray(prior)[[name in names for name, _ in listed]]
         self._open(names, self._loss(), check_prior(prior, len(names)), start_clock())
         self._check_solver()
         self._check_batch_size()
         check_flag("verbose", self.verbose)
-        self.__dict__.pop(
-            "n_features_in_", None
-        )  # text has none, and would keep the old
+        self.__dict__.pop("n_features_in_", None)  # text has none to replace it
         validate_data(self, X, skip_check_array=True)
         self.estimators_ = [clone(member) for _, member in members]
         self._trained, self.n_samples_seen_, self.n_iter_ = False, 0, 1
@@ -195,6 +193,7 @@ class Ensemble(Roster, Aggregator):
             return np.full(opinions[:, 0].shape, np.nan)
         forecasts = targets.forecasts(opinions)
         check_forecasts(forecasts, self._stream["prior"], self._names, rows)
+        _warn_of_divergence(forecasts, outcomes, self._stream["prior"], self._names)
         weights = np.empty(forecasts.shape)
         self._stream, _ = learn(
             self._stream, (forecasts, outcomes, targets.sample_weight), weights=weights
@@ -297,3 +296,16 @@ def _warn_of_lost_fits(members: Members) -> None:
                 "afresh. Wrap it in sklearn.frozen.FrozenEstimator to keep its fit.",
                 stacklevel=4,
             )
+
+
+def _warn_of_divergence(
+    forecasts: Floats, outcomes: Floats, prior: Floats, names: list[str]
+) -> None:
+    peaks = np.fmax.reduce(np.abs(forecasts), axis=0)  # fmax skips NaN
+    usual = np.fmax.reduce(np.abs(outcomes), initial=np.fmin.reduce(peaks))
+    for member in np.flatnonzero((peaks > 1e6 * usual) & (prior > 0) & (usual > 0)):
+        warnings.warn(
+            f"Member {names[member]!r} has diverged: its forecasts are over a million "
+            "times the outcomes, and spoil the mixture. Scale its input, or drop it.",
+            stacklevel=5,
+        )

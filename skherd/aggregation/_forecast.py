@@ -12,6 +12,7 @@ from skherd._storage import Stored
 from skherd._validation import Floats, check_count, unchanged_on_error
 from skherd.aggregation._base import Aggregator
 from skherd.aggregation._checks import (
+    by_name,
     check_forecasts,
     check_outcomes,
     check_sample_weight,
@@ -43,8 +44,9 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
     quantile : float, default=None
         The level of the quantile loss, strictly between 0 and 1. The other losses
         refuse it.
-    prior : array-like of shape (n_experts,), default=None
-        The first weights, up to a factor. An expert of prior 0 is left out.
+    prior : array-like of shape (n_experts,) or dict, default=None
+        The first weights, up to a factor. An expert of prior 0 is left out. A dict or
+        a Series with string labels is matched to the columns by name.
     average : bool, default=False
         Whether `weights_` and `predict` use the mean of the weights played so far.
     delay : int, default=0
@@ -239,12 +241,9 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
             check_count("delay", self.delay, 0),
             check_count("block_size", self.block_size),
         )
-        self._open(
-            list(getattr(self, "feature_names_in_", unnamed)),
-            check_loss(self.loss, self.quantile),
-            check_prior(self.prior, n_experts),
-            clock,
-        )
+        names = list(getattr(self, "feature_names_in_", unnamed))
+        prior = check_prior(by_name(self.prior, names), n_experts)
+        self._open(names, check_loss(self.loss, self.quantile), prior, clock)
 
     def _convert(self, X: Any, reset: bool) -> Floats:
         if (

@@ -39,10 +39,10 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
         "squared_error", "absolute_error", "absolute_percentage_error" or "quantile".
     quantile : float, default=None
         The level of the quantile loss. The other losses refuse it.
-    prior : array-like of shape (n_members,), default=None
-        The first weights, up to a factor. A member of prior 0 gets no weight. There
-        may be an entry for each dropped member, too. The batch solver finds the same
-        best weights from any positive prior.
+    prior : array-like of shape (n_members,) or dict, default=None
+        The first weights, up to a factor, in order or by name. A member of prior 0
+        gets no weight. There may be an entry for each dropped member, too. The batch
+        solver finds the same best weights from any positive prior.
     average : bool, default=False
         Whether `weights_` and `predict` use the mean of the weights played so far.
     cv : int, splitter or iterable of splits, default=5

@@ -49,7 +49,8 @@ def minimize(
         ``x`` and its value ``fun``; ``gap``, which bounds the distance of ``fun``
         from the minimum; ``vertices`` of shape (n_vertices, *region.shape) and
         ``weights`` of shape (n_vertices,), whose weighted sum is ``x``; ``nit``,
-        ``success`` and ``message``.
+        ``success`` and ``message``. If a test at one vertex shows that `fun` is not
+        convex, or `jac` not its gradient, there is a warning and no success.
 
     Examples
     --------
@@ -84,30 +85,46 @@ def minimize(
     max_iter = check_count("max_iter", max_iter)
 
     problem = PolytopeProblem(jac, region, tol)
-    _value(fun, problem)  # a faulty function should fail before the work
+    _value(
+        fun, problem.x, problem.shape
+    )  # a faulty function should fail before the work
     n_iter, reason = solver._solve(
         problem, max_iter, lambda: "tol" if problem.best_vertex()[1] <= tol else None
     )
     gap = max(float(problem.best_vertex()[1]), 0.0)
     message = f"The gap is {gap:.3g} after {n_iter} iterations"
-    if gap > tol:
+    value = _value(fun, problem.x, problem.shape)
+    success = gap <= tol
+    if not _lies_above_tangent(fun, problem, value):
+        success = False
+        message += ", but bounds nothing: fun is not convex, or jac is not its gradient"
+    elif not success:
         cure = "Raise max_iter" if reason == "max_iter" else "No step helps: check jac"
         message += f", above tol={tol:.3g}. {cure}, or raise tol"
+    if not success:
         warnings.warn(f"{message}.", ConvergenceWarning, stacklevel=2)
     return OptimizeResult(
         x=problem.x.reshape(problem.shape),
-        fun=_value(fun, problem),
+        fun=value,
         gap=gap,
         vertices=problem.vertices.reshape(-1, *problem.shape),
         weights=problem.weights,
         nit=n_iter,
-        success=gap <= tol,
+        success=success,
         message=f"{message}.",
     )
 
 
-def _value(fun: Callable[[Floats], float], problem: PolytopeProblem) -> float:
-    value = np.asarray(fun(problem.x.reshape(problem.shape).copy()), dtype=float)
+def _lies_above_tangent(fun: Callable, problem: PolytopeProblem, value: float) -> bool:
+    """Test the inequality that the gap rests on, where the tangent is highest."""
+    vertex = np.frombuffer(problem.ask_oracle(-problem.gradient))
+    rise = problem.gradient @ (vertex - problem.x)
+    slack = 1e-3 * rise + 1e-6 * abs(value) + problem.tol  # jac may be approximate
+    return bool(_value(fun, vertex, problem.shape) >= value + rise - slack)
+
+
+def _value(fun: Callable, x: Floats, shape: tuple[int, ...]) -> float:
+    value = np.asarray(fun(x.reshape(shape).copy()), dtype=float)
     if value.size != 1 or not np.isfinite(value).all():
         raise ValueError(f"fun must return one finite number; got {value}.")
     return value.item()

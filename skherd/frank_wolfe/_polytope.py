@@ -31,8 +31,8 @@ class PolytopeProblem:
     ) -> None:
         self.jac, self.region, self.tol = jac, region, tol
         self.shape = tuple(region.shape)
-        anywhere = np.frombuffer(self._ask_oracle(np.ones(self.shape)))
-        self.active = [self._ask_oracle(self._gradient_at(anywhere))]
+        anywhere = np.frombuffer(self.ask_oracle(np.ones(self.shape)))
+        self.active = [self.ask_oracle(self._gradient_at(anywhere))]
         self.vertices = _stack(self.active)
         self._settle(np.ones(1))
 
@@ -45,7 +45,7 @@ class PolytopeProblem:
 
     def best_vertex(self) -> tuple[bytes, float]:
         if self._best is None:
-            vertex = self._ask_oracle(self.gradient)
+            vertex = self.ask_oracle(self.gradient)
             self._best = vertex, float(self.gradient @ (self.x - np.frombuffer(vertex)))
         return self._best
 
@@ -90,7 +90,7 @@ class PolytopeProblem:
         """Offer the active vertices, and the oracle's for the gradient's remainder."""
         if vertices:
             direction = coefficients @ (_stack(vertices) - self.x)
-            vertex = self._ask_oracle(self.gradient + direction)
+            vertex = self.ask_oracle(self.gradient + direction)
         else:
             direction, vertex = np.zeros_like(self.x), self.best_vertex()[0]
         rays = np.vstack([np.frombuffer(vertex), self.vertices]) - self.x
@@ -140,7 +140,7 @@ class PolytopeProblem:
     def _gradient_at(self, x: Floats) -> Floats:
         return self._call("jac", self.jac, x)
 
-    def _ask_oracle(self, direction: Floats) -> bytes:
+    def ask_oracle(self, direction: Floats) -> bytes:
         vertex = self._call("region.argmin", self.region.argmin, direction)
         return (vertex + 0.0).tobytes()  # -0.0 is the same coordinate as 0.0
 

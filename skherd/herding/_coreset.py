@@ -105,9 +105,12 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
             self.estimator_ = estimator
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the fitted estimator's predictions, of shape (n_samples, ...)."""
-        return self._ask("predict", X)
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Return the fitted estimator's predictions, of shape (n_samples, ...).
+
+        It also gets `params`, such as a Gaussian process's ``return_std=True``.
+        """
+        return self._ask("predict", X, **params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")
@@ -129,12 +132,12 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
     def _inner(self) -> Any:
         return getattr(self, "estimator_", self._template())
 
-    def _ask(self, method: str, X: Any) -> np.ndarray:
+    def _ask(self, method: str, X: Any, **params: Any) -> Any:
         check_is_fitted(self)
         if self.preprocessor is None:
             check_rows(X, estimator=self, lazy=True)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return getattr(self.estimator_, method)(X)
+        return getattr(self.estimator_, method)(X, **params)
 
     def _check_params(self) -> None:
         check_count("n_nodes", self.n_nodes)
@@ -168,8 +171,9 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
             points = load(check_rows(X, name, estimator=self))
             check_finite(points, name)
         except ValueError as error:
-            error.add_note("Herding needs a finite table: a preprocessor can make one.")
-            raise
+            raise ValueError(
+                f"{error}\nHerding needs a finite table: a preprocessor can make one."
+            ) from error
         return _standardise(points, weights) if self.preprocessor is None else points
 
 

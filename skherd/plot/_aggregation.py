@@ -36,7 +36,8 @@ def plot_weights(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     aggregator : aggregator
         One that was fitted with ``store_history=True``.
     ax : matplotlib Axes, default=None
-        Where to draw; by default, a new figure.
+        Where to draw; by default, a new figure. The legend stands beside the axes, so
+        make your own figure with ``layout="constrained"``.
 
     Returns
     -------
@@ -79,7 +80,8 @@ def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     aggregator : aggregator
         One that was fitted with ``store_history=True``.
     ax : matplotlib Axes, default=None
-        Where to draw; by default, a new figure.
+        Where to draw; by default, a new figure. The legend stands beside the axes, so
+        make your own figure with ``layout="constrained"``.
 
     Returns
     -------

@@ -10,7 +10,7 @@ import numpy as np
 from skherd.herding import KernelHerdingSampler
 from skherd.plot._axes import get_axes
 from skherd.quadrature import QuadratureRule
-from skherd.quadrature._rows import Rows, check_rows, like
+from skherd.quadrature._rows import Rows, check_columns, check_rows, like
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,6 +102,7 @@ def plot_nodes(
     width = rule.nodes.shape[1]
     names = getattr(X, "columns", [f"x{axis}" for axis in range(min(width, 2))])
     names = getattr(sampler_or_rule, "feature_names_in_", names)
+    check_columns(X, "X", list(names))
     rows = None if X is None else check_rows(X)
     if rows is not None and rows.shape[1] != width:
         raise ValueError(f"X has {rows.shape[1]} features, but the nodes have {width}.")

@@ -15,6 +15,7 @@ from skherd.quadrature._rows import (
     Rows,
     check_finite,
     check_rows,
+    column_names,
     load,
     merge,
     stack,
@@ -45,7 +46,7 @@ class Empirical(Measure):
     """
 
     def __init__(self, X: Any, weights: ArrayLike | None = None) -> None:
-        self.X = check_rows(X)
+        self.X, self._columns = check_rows(X), column_names(X)
         check_finite(self.X)
         size, self.n_features = self.X.shape
         self.weights = None

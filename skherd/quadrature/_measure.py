@@ -12,7 +12,15 @@ from skherd.quadrature._bandwidth import median_distance
 from skherd.quadrature._gradients import central_differences
 from skherd.quadrature._kernels import Kernel, KernelLike, check_kernel
 from skherd.quadrature._pool import Pool
-from skherd.quadrature._rows import Rows, check_finite, check_rows, keys, like, load
+from skherd.quadrature._rows import (
+    Rows,
+    check_columns,
+    check_finite,
+    check_rows,
+    keys,
+    like,
+    load,
+)
 from skherd.quadrature._sums import Workers
 
 KNOWN_PAIRS = (
@@ -29,6 +37,7 @@ class Measure(Stored):
     """
 
     n_features: int
+    _columns: list[str] | None = None  # of the frame that it was made from
 
     def _supports(self, kernel: Kernel) -> bool:
         """Tell whether the kernel mean is known."""
@@ -85,6 +94,7 @@ class Measure(Stored):
 
     def _points(self, nodes: Any, name: str) -> Rows:
         """Return the user's nodes as the kernel takes them."""
+        check_columns(nodes, name, self._columns)
         nodes = load(check_rows(nodes, name))
         check_finite(nodes, name)
         if nodes.shape[1] != self.n_features:

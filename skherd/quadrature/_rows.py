@@ -27,13 +27,15 @@ def check_rows(
     Unless `lazy`, a dask array with an unknown number of rows has them counted.
     """
     if not is_dask(X):
-        return check_array(
-            X,
-            accept_sparse="csr",
-            ensure_all_finite=False,
-            input_name=name,
-            estimator=estimator,
-        )
+        try:
+            return check_array(
+                X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator
+            )
+        except ValueError as error:
+            raise ValueError(
+                f"{name} must be a 2D table of numbers, with a row per point; "
+                f"got {type(X).__name__}. {error}"
+            ) from error
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must be a 2D array of real numbers; got {X.ndim}D, of {X.dtype}."
@@ -43,6 +45,19 @@ def check_rows(
     if X.size == 0:
         raise ValueError(f"{name} needs a row and a column; got shape {X.shape}.")
     return X.rechunk({1: -1})
+
+
+def column_names(X: Any) -> list[str] | None:
+    """Return the names of a frame's columns, if they are strings."""
+    names = list(getattr(X, "columns", []))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def check_columns(X: Any, name: str, expected: list[str] | None) -> None:
+    """Refuse a frame that has the expected columns in other places."""
+    names = column_names(X)
+    if names and expected and names != expected and set(names) & set(expected):
+        raise ValueError(f"{name} must have the columns {expected}; got {names}.")
 
 
 def check_finite(X: Rows, name: str = "X", offset: int = 0) -> None:

@@ -1,5 +1,6 @@
 """A distribution known only by samples and their scores, as MCMC leaves it."""
 
+import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +12,14 @@ from skherd._validation import Floats, Indices, check_number
 from skherd.quadrature._bandwidth import median_distance
 from skherd.quadrature._kernels import Kernel, KernelLike
 from skherd.quadrature._measure import Measure
-from skherd.quadrature._rows import check_finite, check_rows, find, like
+from skherd.quadrature._rows import (
+    check_columns,
+    check_finite,
+    check_rows,
+    column_names,
+    find,
+    like,
+)
 from skherd.quadrature._sums import Workers
 
 
@@ -82,7 +90,15 @@ class Stein(Measure):
                 f"scores must have the shape of samples, {self.samples.shape}; "
                 f"got {self.scores.shape}."
             )
-        self.n_features = self.samples.shape[1]
+        self.n_features, self._columns = self.samples.shape[1], column_names(samples)
+        check_columns(scores, "scores", self._columns)
+        # By Stein's identity, each term has the mean -n_features under the target.
+        if np.vdot(self.samples - self.samples.mean(axis=0), self.scores) > 0:
+            warnings.warn(
+                "scores point away from the samples. They must be gradients of the "
+                "log density: negate those of an energy or a loss.",
+                stacklevel=2,
+            )
         if length_scale is None:
             points = self._typical_points()
             length_scale = median_distance(points, np.ones(len(points)))

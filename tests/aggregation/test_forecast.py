@@ -438,3 +438,17 @@ def test_a_table_with_columns_but_no_dtypes_is_taken_as_an_array():
 
     model = ForecastAggregator().fit(Table(F.tolist()), Y)
     assert_array_equal(model.weights_, ForecastAggregator().fit(F, Y).weights_)
+
+
+@pytest.mark.parametrize("labelled", [dict, pd.Series])
+def test_a_labelled_prior_is_matched_by_name(labelled):
+    experts = pd.DataFrame({"a": [1.0, 2.0], "b": [2.0, 3.0]})
+    model = ForecastAggregator(prior=labelled({"b": 1, "a": 0})).fit(experts, [1, 2])
+    assert_array_equal(model.partial_fit(experts, [1, 2]).weights_, [0, 1])
+    with pytest.raises(ValueError, match=r"prior must name the experts \['a', 'b'\]"):
+        ForecastAggregator(prior=labelled({"a": 1, "c": 1})).fit(experts, [1, 2])
+
+
+def test_an_outcome_outside_a_list_is_refused():
+    with pytest.raises(ValueError, match="y must list a value per row"):
+        ForecastAggregator().partial_fit([[1.0, 2.0]], 1.5)

@@ -404,3 +404,24 @@ def test_a_missing_reading_keeps_the_batch_weights(average):
     before = model.fit(rows, rows.sum(axis=1)).weights_
     model.partial_fit(rows[:1], [np.nan], sample_weight=[0])
     assert_allclose(model.weights_, before)
+
+
+def constant(value):
+    return DummyRegressor(strategy="constant", constant=value)
+
+
+def test_a_prior_by_name_may_include_dropped_members():
+    members = [("low", constant(0.0)), ("gone", "drop"), ("high", constant(1.0))]
+    model = MirrorDescentAggregator(members, prior={"high": 2, "gone": 5, "low": 0})
+    assert_array_equal(model.fit(np.ones((10, 1)), np.zeros(10)).weights_, [0, 1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stream_warns_of_a_member_that_has_diverged():
+    rows, ones = np.ones((10, 1)), np.ones(10)
+    members = [("sane", constant(1.0)), ("wild", constant(1e12))]
+    with pytest.warns(UserWarning, match="'wild' has diverged"):
+        MirrorDescentAggregator(members).fit(rows, ones).partial_fit(rows, ones)
+    MirrorDescentAggregator(members, prior=[1, 0]).fit(rows, ones).partial_fit(
+        rows, ones
+    )

@@ -115,11 +115,12 @@ def test_birkhoff_decomposes_a_doubly_stochastic_matrix():
 def test_trial_points_are_feasible_and_the_users_to_spoil():
     def jac(x):
         assert x.min() >= 0
-        gradient = 1.5 * np.sqrt(x) - [1.0, 0.9, -3.0, 0.8]
+        gradient = 1.5 * np.sqrt(x) - gains
         x[:] = np.nan
         return gradient
 
-    result = minimize(lambda x: np.sum(x**1.5), Simplex(4), jac=jac)
+    gains = np.array([1.0, 0.9, -3.0, 0.8])
+    result = minimize(lambda x: np.sum(x**1.5) - gains @ x, Simplex(4), jac=jac)
     assert result.success
     assert result.x[2] == 0
 
@@ -187,3 +188,9 @@ def test_bad_input_is_named(change, culprit):
     arguments = {"fun": lambda x: x @ x, "region": Simplex(3), "jac": lambda x: 2 * x}
     with pytest.raises(ValueError, match=culprit):
         minimize(**arguments | change)
+
+
+def test_a_gradient_of_the_wrong_sign_is_no_success():
+    with pytest.warns(ConvergenceWarning, match="jac is not its gradient"):
+        result = minimize(lambda x: x @ x, Simplex(4), jac=lambda x: -2 * x)
+    assert not result.success

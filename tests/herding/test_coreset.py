@@ -160,3 +160,11 @@ def test_a_failed_fit_is_named_and_changes_nothing(options, target, culprit):
         model.set_params(**options).fit(X[:, :2], target)
     assert_array_equal(model.predict(X), before.predict(X))
     assert_array_equal(model.node_indices_, before.node_indices_)
+
+
+def test_predict_passes_its_options_on():
+    rows, target = make_friedman1(60, random_state=0)
+    process = GaussianProcessRegressor(optimizer=None)
+    model = CoresetRegressor(process, n_nodes=20).fit(rows, target)
+    expected = model.estimator_.predict(rows, return_std=True)
+    assert_array_equal(model.predict(rows, return_std=True), expected)

@@ -63,3 +63,9 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=culprit):
             call()
+
+
+def test_rows_with_other_columns_are_refused(ax):
+    frame = pd.DataFrame(X, columns=[*"abc"])
+    with pytest.raises(ValueError, match="X must have the columns"):
+        plot_nodes(KernelHerdingSampler(3).fit(frame), frame[[*"cba"]], ax=ax)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose, assert_array_equal
@@ -148,9 +149,30 @@ def test_an_unknown_mean_lists_the_pairs_that_work(measure, kernel):
         (lambda: Empirical([[0], [1]], [1, -1]), "weights"),
         (lambda: Stein([[0], [1]], [[0]]), "scores"),
         (lambda: Stein([[0], [1]], [[0], [np.nan]]), "scores.*row 1"),
-        (lambda: Stein([[0], [1]], [[0], [1]], 0), "length_scale"),
+        (lambda: Stein([[0], [1]], [[0], [-1]], 0), "length_scale"),
     ],
 )
 def test_bad_measure_is_named(make, culprit):
     with pytest.raises(ValueError, match=culprit):
         make()
+
+
+def test_frames_must_keep_their_columns_in_place():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=[*"ab"])
+    swapped = rows[["b", "a"]]
+    with pytest.raises(ValueError, match="scores must have the columns"):
+        Stein(rows, -swapped)
+    with pytest.raises(ValueError, match="nodes must have the columns"):
+        mmd(Empirical(rows), swapped)
+    assert_array_equal(Stein(rows, -rows.add_prefix("d_")).scores, -rows)
+
+
+def test_scores_of_the_wrong_sign_get_a_warning():
+    samples = np.random.default_rng(0).normal(5, 1, size=(30, 2))
+    with pytest.warns(UserWarning, match="negate"):
+        Stein(samples, samples - 5)
+
+
+def test_what_is_no_table_is_named():
+    with pytest.raises(ValueError, match=r"scores must be a 2D table.*got ufunc"):
+        Stein([[0.0], [1.0]], np.negative)
