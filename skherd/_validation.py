@@ -78,6 +78,18 @@ def check_weights(
     return checked
 
 
+def check_masses(
+    name: str, weights: ArrayLike, size: int, *, allow_all_zero: bool = False
+) -> Floats:
+    """Return a copy of weights that will be divided by their total."""
+    checked = check_weights(name, weights, size, allow_all_zero=allow_all_zero)
+    if checked.max() > 1e250:
+        raise ValueError(
+            f"{name} reaches {checked.max():.3g}, so its sum may overflow. Rescale it."
+        )
+    return np.where(checked > 1e-250 * checked.max(), checked, 0.0)
+
+
 def make_rng(random_state: Seed) -> np.random.Generator:
     """Return a generator from anything that scikit-learn or NumPy takes as a seed."""
     if isinstance(random_state, np.random.RandomState):

@@ -14,7 +14,9 @@ from sklearn.base import (
     RegressorMixin,
     clone,
 )
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_array, get_tags, indexable
@@ -33,7 +35,7 @@ from skherd._validation import (
     Indices,
     Seed,
     check_count,
-    check_weights,
+    check_masses,
     take_rows,
     unchanged_on_error,
 )
@@ -85,17 +87,16 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
             X, y = indexable(X, self._check_targets(y))
             weights = np.ones(len(y)) if sample_weight is None else sample_weight
-            weights = check_weights("sample_weight", weights, len(y))
+            weights = check_masses("sample_weight", weights, len(y))
             estimator = clone(self._template())
             sampler = self._make_sampler(equal_weights=not _weight_parameter(estimator))
 
             indices, masses = [], []
             coordinates = self._coordinates(X, y, weights)
             for rows, points, n_nodes in self._groups(coordinates, y, weights):
-                sampler.set_params(n_nodes=min(n_nodes, len(rows)))
-                sampler.fit(points, sample_weight=weights[rows])
-                indices.append(rows[sampler.node_indices_])
-                masses.append(sampler.weights_ * weights[rows].sum())
+                picks, shares = _choose(sampler, points, weights[rows], n_nodes)
+                indices.append(rows[picks])
+                masses.append(shares * weights[rows].sum())
             order = np.concatenate(indices).argsort()
             self.node_indices_ = chosen = np.concatenate(indices)[order]
             self.sample_weight_ = np.concatenate(masses)[order]
@@ -180,7 +181,8 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
 class CoresetRegressor(RegressorMixin, Coreset):
     """Train a costly regressor on a few weighted rows that stand for all of them.
 
-    The rows are herded on X and y together, both standardised.
+    The rows are herded on X and y together, both standardised. So a kernel with a
+    length scale per feature needs one more for each target.
 
     Parameters
     ----------
@@ -337,6 +339,19 @@ class CoresetClassifier(ClassifierMixin, Coreset):
             yield rows, points[rows], int(budget)
 
 
+def _choose(
+    sampler: KernelHerdingSampler, points: Rows, weights: Floats, n_nodes: int
+) -> tuple[Indices, Floats]:
+    """Return the positions of the chosen points, and their shares."""
+    size = len(weights)
+    sampler.set_params(n_nodes=min(n_nodes, size))
+    if sampler.equal_weights and n_nodes >= size and not np.ptp(weights):
+        sampler._check_params()
+        return np.arange(size), np.full(size, 1 / size)  # herding would repeat some
+    sampler.fit(points, sample_weight=weights)
+    return sampler.node_indices_, sampler.weights_
+
+
 def _split(total: int, masses: np.ndarray) -> Indices:
     """Share out `total` by mass, at least one each, by the largest remainders."""
     if total <= len(masses):
@@ -360,6 +375,11 @@ def _weight_parameter(estimator: Any) -> str | None:
         name, last = estimator.steps[-1]
         inner = _weight_parameter(last)
         return inner and f"{name}__{inner}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _weight_parameter(estimator.estimator)
+    if isinstance(estimator, TransformedTargetRegressor):
+        inner = estimator.regressor
+        return "sample_weight" if inner is None else _weight_parameter(inner)
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 

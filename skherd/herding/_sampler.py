@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from skherd._validation import (
     Floats,
     Seed,
     check_count,
-    check_weights,
+    check_masses,
     make_rng,
     unchanged_on_error,
 )
@@ -38,8 +39,8 @@ MIN_BANDWIDTH_ROWS = 20  # a stream's median distance waits for this many distin
 
 
 def _of_rule(name: str) -> Any:
-    """Expose a field of the rule, which a stream works out only when it is read."""
-    return property(lambda sampler: getattr(sampler._rule(), name))
+    """Expose a copy of a field of the rule, which a stream works out on demand."""
+    return property(lambda sampler: deepcopy(getattr(sampler._rule(), name)))
 
 
 class KernelHerdingSampler(
@@ -129,6 +130,9 @@ class KernelHerdingSampler(
     >>> round(sampler.integrate(lambda rows: rows.mean(axis=1)), 1)  # X.mean()
     4.9
     """
+
+    n_samples_seen_: int
+    _stream: dict[str, Any]
 
     nodes_ = _of_rule("nodes")
     node_indices_ = _of_rule("indices")
@@ -231,7 +235,11 @@ class KernelHerdingSampler(
             else:
                 self._check_same_kernel()
                 stream = Stream(**self._stream)
-            if first or self._bandwidth_is_open:
+            if weights is not None and not weights.any():  # the nodes stay as they are
+                self.n_samples_seen_ += X.shape[0]
+                self._stream = {**self._stream, "n_seen": self.n_samples_seen_}
+                return self
+            if first or (self._bandwidth_is_open and stream.is_lossless):
                 self._set_kernel(stream.measure_with(X, weights))
             self._keep(replace(stream, options=self._options()).add(X, weights))
         return self
@@ -271,6 +279,12 @@ class KernelHerdingSampler(
             ``weights_ @ f(nodes_)``.
         """
         return self._rule().integrate(f)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "whitener" in state.get("_derived", {}):  # large, and quick to make again
+            state["_derived"] = {"rule": self._rule()}
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_stream")
@@ -317,7 +331,7 @@ class KernelHerdingSampler(
         validate_data(self, X, reset=reset, skip_check_array=True)
         if sample_weight is None:
             return checked, None
-        return checked, check_weights(
+        return checked, check_masses(
             "sample_weight", sample_weight, checked.shape[0], allow_all_zero=not reset
         )
 

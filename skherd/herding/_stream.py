@@ -1,5 +1,6 @@
 """All rows seen so far, as a bounded buffer of weighted rows."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,8 +38,13 @@ class Stream:
         kept = BUFFER_FACTOR * self.options["n_nodes"]
         return kept + max(GATHER_ROWS, kept)
 
+    @property
+    def is_lossless(self) -> bool:
+        """Whether the buffer equals all rows up to rounding, under any kernel."""
+        return self.error <= 1e-7 * self.mass
+
     def add(self, X: Rows, weights: Floats | None) -> "Stream":
-        """Take in a batch, and reduce the buffer once it is full."""
+        """Take in a batch of positive weight, and reduce the buffer once it is full."""
         n_nodes, size = self.options["n_nodes"], X.shape[0]
         check_memory(
             8 * BUFFER_FACTOR * n_nodes * 2.5 * self.capacity,
@@ -46,8 +52,6 @@ class Stream:
             "Lower n_nodes",
         )
         mass = float(size if weights is None else weights.sum())
-        if not mass:
-            return replace(self, n_seen=self.n_seen + size)
         if size > self.capacity:  # too large to copy into the buffer
             stream = self.add_rule(self._reduce(X, weights, self.capacity), mass, size)
         else:
@@ -83,7 +87,9 @@ class Stream:
     def summary(self) -> QuadratureRule:
         """Return the rule for all rows seen."""
         rows, masses, positions = self.contents()
-        rule = herd(Empirical(rows, masses), random_state=self._rng(), **self.options)
+        spare = max(self.options["tol"] ** 2 - (self.error / self.mass) ** 2, 0.0)
+        options = {**self.options, "tol": math.sqrt(spare)}
+        rule = herd(Empirical(rows, masses), random_state=self._rng(), **options)
         whole = self._with_error_of(rule, self.mass)
         history = np.hypot(rule.history.mmd, self.error / self.mass)
         return replace(
@@ -127,10 +133,10 @@ class Stream:
     def _with_error_of(self, rule: QuadratureRule, mass: float) -> "Stream":
         """Add a reduction's error. It is nearly orthogonal to those before it."""
         old, new = self.error, mass * rule.mmd
-        error = float(np.hypot(old, new))
+        error = math.hypot(old, new)
         # Taking the cosine between the two for 0 errs by about 1 / sqrt(nodes).
-        cross_std = old * new / (error * np.sqrt(len(rule.weights))) if error else 0.0
-        std = float(np.linalg.norm([self.error_std, mass * rule.mmd_std, cross_std]))
+        cross_std = old / error * new / math.sqrt(len(rule.weights)) if error else 0.0
+        std = math.hypot(self.error_std, mass * rule.mmd_std, cross_std)
         return replace(self, error=error, error_std=std)
 
     def _rng(self) -> np.random.Generator:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skherd._validation import Floats, Indices, check_weights
+from skherd._validation import Floats, Indices, check_masses
 from skherd.quadrature._bandwidth import median_distance
 from skherd.quadrature._gradients import sum_gradients
 from skherd.quadrature._kernels import Kernel
 from skherd.quadrature._measure import Measure, without_repeats
-from skherd.quadrature._pool import Pool
+from skherd.quadrature._pool import Pool, Probes
 from skherd.quadrature._rows import (
     Rows,
     check_finite,
@@ -51,7 +51,7 @@ class Empirical(Measure):
         size, self.n_features = self.X.shape
         self.weights = None
         if weights is not None:
-            self.weights = check_weights("weights", weights, size).copy()
+            self.weights = check_masses("weights", weights, size)
             size = int(np.count_nonzero(self.weights))
         self._size = size  # rows of positive weight
         # A bounded, deterministic sample. For few rows it is the measure itself.
@@ -119,17 +119,16 @@ class Empirical(Measure):
     ) -> Pool:
         if self._is_small:
             return super()._pool(kernel, points, indices, rng, workers)
+        n_probes = min(max(points.shape[0] // 4, 64), 1024)
+        unseen_mass = 1 / (points.shape[0] + n_probes)
         points, indices = without_repeats(points, indices)
-        size = points.shape[0]
-        drawn = self._draw_with_repeats(min(max(size // 4, 64), 1024), rng)
-        probes = load(self.X[drawn])
+        fresh = load(self.X[self._draw_with_repeats(n_probes, rng)])
         means, probe_means = np.split(
-            self._means(kernel, stack([points, probes]), workers), [size]
+            self._means(kernel, stack([points, fresh]), workers), [-n_probes]
         )
         rough_norm = float(probe_means.mean())
-        return Pool(
-            kernel, points, indices, means, rough_norm, np.inf, (probes, probe_means)
-        )
+        probes = Probes(fresh, probe_means, unseen_mass)
+        return Pool(kernel, points, indices, means, rough_norm, np.inf, probes)
 
     def _target(self) -> tuple[Rows, Floats]:
         """Return the rows to sum over, and weights that sum to 1."""

@@ -137,13 +137,12 @@ def herd(
 
     nodes = pool.points[choice.nodes, :][:, : measure.n_features]  # without any scores
     table = measure._rows() if points is None else points[:, : measure.n_features]
-    mmd = pool.mmd(objective)
     return QuadratureRule(
         nodes=nodes,
         weights=choice.weights,
         indices=None if move_nodes else _indices(pool, choice, nodes, table),
-        mmd=mmd,
-        mmd_std=float(np.sqrt(mmd**2 + pool.squared_norm_std) - mmd),
+        mmd=pool.mmd(objective),
+        mmd_std=pool.mmd_std(objective),
         history=_history(pool, [*trace, (len(choice.nodes), objective)]),
         n_iter=n_iter,
         stop_reason=stop_reason,
@@ -152,7 +151,7 @@ def herd(
 
 
 def _check_movable(measure: Measure) -> None:
-    measure._bounds()
+    measure._bounds()  # a measure with no room to move says why, before any work
     if sparse.issparse(measure._rows()):
         raise ValueError(
             "move_nodes=True needs dense rows: moved nodes are not sparse."

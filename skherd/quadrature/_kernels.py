@@ -86,6 +86,25 @@ class Scaled:
     def __getitem__(self, rows: slice) -> "Scaled":
         return Scaled(self.rows[rows], self.halves[rows])
 
+    def inner_products(self, other: "Scaled") -> Floats:
+        if not sparse.issparse(self.rows):
+            return self.rows @ other.rows.T
+        # Transposing is the slow part, and `self` is often a single row.
+        return safe_sparse_dot(other.rows, self.rows.T, dense_output=True).T.copy()
+
+    def squared_distances(self, other: "Scaled") -> Floats:
+        """Subtract the rows themselves, wherever the expansion would lose digits."""
+        if not sparse.issparse(self.rows):
+            return cdist(self.rows, other.rows, "sqeuclidean")
+        tile = 2 * (
+            np.add.outer(self.halves, other.halves) - self.inner_products(other)
+        )
+        far = np.flatnonzero(other.halves > FAR)
+        for row in np.flatnonzero(self.halves > FAR):
+            differences = other.rows[far] - self.rows[np.full(len(far), row)]
+            tile[row, far] = row_norms(differences, squared=True)
+        return tile
+
 
 class Radial(Kernel):
     """A Matern kernel, which is Gaussian for infinite `nu`, times an amplitude."""
@@ -112,25 +131,18 @@ class Radial(Kernel):
 
     def between(self, first: Scaled, second: Scaled) -> Floats:
         halves = first.halves, second.halves
-        if self.is_sparse:
-            # Transposing is the slow part, and `first` is often a single row.
-            tile = safe_sparse_dot(
-                second.rows, first.rows.T, dense_output=True
-            ).T.copy()
-        elif self.nu < 1 or (first.is_far and second.is_far):
-            # A rough kernel would take the square root of the expansion's rounding.
-            tile = cdist(first.rows, second.rows, "sqeuclidean") / -2
+        # A rough kernel would take the square root of the expansion's rounding.
+        if (first.is_far and second.is_far) or (self.nu < 1 and not self.is_sparse):
+            tile = first.squared_distances(second) / -2
             halves = np.zeros(len(tile)), np.zeros(len(tile.T))
         else:
-            tile = first.rows @ second.rows.T
+            tile = first.inner_products(second)
         if self.nu == math.inf:
             _profiles.gaussian(tile, *halves)
         elif self.nu in (0.5, 1.5, 2.5):
             _profiles.matern(tile, *halves, self.nu)
         else:
-            squares = 2 * np.maximum(np.add.outer(*halves) - tile, 0)
-            profile = gp.Matern(nu=self.nu)(np.sqrt(squares).reshape(-1, 1), [[0.0]])
-            tile = profile.reshape(tile.shape)
+            tile = _profiles.any_matern(np.add.outer(*halves) - tile, self.nu)
         if self.amplitude != 1:
             tile *= self.amplitude
         return tile
@@ -178,6 +190,11 @@ def check_kernel(kernel: object, near: Rows) -> Kernel:
         raise ValueError(
             "kernel needs a positive, finite length scale and constant, and a "
             f"positive nu; got {kernel!r}."
+        )
+    if _profiles.MAX_NU < nu < math.inf:
+        raise ValueError(
+            f"A Matern kernel overflows for nu above {_profiles.MAX_NU}; got {nu}. Use "
+            "the RBF kernel, which is its limit."
         )
     return Radial(
         np.broadcast_to(scales, near.shape[1]), nu, amplitude, median_row(near)

@@ -44,14 +44,15 @@ def make_plan(
     n_nodes = check_count("n_nodes", n_nodes)
     tol = check_number("tol", tol, low=0)
     max_iter = None if max_iter is None else check_count("max_iter", max_iter)
+    is_auto = isinstance(solver, str) and solver == "auto"
     label = solver if isinstance(solver, str) else repr(solver)
     checked = check_solver(solver, auto=FullyCorrective)
     if isinstance(refine, str) and refine == "auto":
-        n_passes = None if label == "auto" else 0
+        n_passes = None if is_auto else 0
     else:
         n_passes = check_count("refine, unless it is 'auto',", refine, minimum=0)
     if check_flag("equal_weights", equal_weights):
-        given = {"solver": label != "auto", "tol": tol > 0, "max_iter": bool(max_iter)}
+        given = {"solver": not is_auto, "tol": tol > 0, "max_iter": bool(max_iter)}
         if clashing := [name for name in given if given[name]]:
             raise ValueError(
                 "equal_weights=True takes exactly n_nodes steps of its own solver, so "

@@ -20,12 +20,20 @@ class Choice(NamedTuple):
     weights: Floats
 
 
+class Probes(NamedTuple):
+    """Fresh draws from the measure, with their kernel means."""
+
+    points: Rows
+    means: Floats
+    unseen_mass: float  # that of a group of rows which all the draws may well miss
+
+
 @dataclass
 class Pool:
     """Candidates x, their kernel means m(x), and the measure's squared norm C.
 
     The *objective* of a rule is w'Gw - 2 m'w, its squared MMD less C. Where C would
-    take too long, `probes` holds fresh draws from the measure, to estimate it.
+    take too long, `probes` estimate it.
     """
 
     kernel: Kernel
@@ -34,17 +42,17 @@ class Pool:
     means: Floats
     squared_norm: float
     squared_norm_std: float = 0.0
-    probes: tuple[Rows, Floats] | None = None  # with their kernel means
+    probes: Probes | None = None
     n_fixed: int = 0  # the first points cost nothing of the budget
 
     def __post_init__(self) -> None:
         self.size = self.points.shape[0]
         self.embedded = self.kernel.embed(self.points)
         self.diagonal = self.kernel.diagonal(self.points)
-        if self.diagonal.min() < 0 or self.squared_norm < -1e-8 * self.diagonal.max():
-            raise ValueError(
-                "kernel must be positive definite, but a norm is negative."
-            )
+        check_square(min(self.diagonal.min(), self.squared_norm), self.diagonal)
+        if self.probes is None:
+            nearest = (self.diagonal - 2 * self.means).min() + self.squared_norm
+            check_square(nearest, self.diagonal)
 
     def row(self, candidate: int) -> Floats:
         """Return the kernel between one candidate and all of them."""
@@ -75,7 +83,10 @@ class Pool:
         """Return a rule's objective, computed afresh."""
         points, weights = self.points[choice.nodes], choice.weights
         own = kernel_sums(self.kernel, points, points, weights)
-        return float(weights @ (own - 2 * self.means[choice.nodes]))
+        objective = float(weights @ (own - 2 * self.means[choice.nodes]))
+        if self.probes is None:
+            check_square(objective + self.squared_norm, self.diagonal)
+        return objective
 
     def calibrate(self, choice: Choice) -> None:
         """Estimate C from a rule, if that is more precise than the estimate so far.
@@ -85,7 +96,7 @@ class Pool:
         """
         if self.probes is None:
             return
-        (probes, means), (nodes, weights) = self.probes, choice
+        (probes, means, _), (nodes, weights) = self.probes, choice
         residuals = means - kernel_sums(
             self.kernel, probes, self.points[nodes], weights
         )
@@ -96,7 +107,7 @@ class Pool:
 
     def rounding(self, nodes: Indices | list[int]) -> float:
         """Return the rounding error in the squared MMD of a rule on these nodes."""
-        return ROUNDING * float(self.diagonal[nodes].mean())
+        return ROUNDING * float(self.diagonal[nodes].min())
 
     def is_exact(self, nodes: Indices | list[int], objective: float) -> bool:
         """Tell if a rule's error is mere rounding, which an estimated C cannot."""
@@ -106,3 +117,20 @@ class Pool:
     def mmd(self, objective: float) -> float:
         """Return the MMD of a rule with this objective."""
         return float(np.sqrt(max(objective + self.squared_norm, 0.0)))
+
+    def mmd_std(self, objective: float) -> float:
+        """Return the standard error of that MMD."""
+        if self.probes is None:
+            return 0.0
+        mmd = self.mmd(objective)
+        # However well the probes agree, they cannot rule out an error from rare rows.
+        resolution = self.probes.unseen_mass**2 * np.median(self.diagonal)
+        return float(np.sqrt(max(mmd**2 + self.squared_norm_std, resolution)) - mmd)
+
+
+def check_square(square: float, diagonal: Floats) -> None:
+    """Refuse a kernel under which a squared norm is negative, beyond rounding."""
+    if square < -1e-6 * diagonal.max():
+        raise ValueError(
+            f"kernel must be positive definite, but a squared norm is {square:.3g}."
+        )

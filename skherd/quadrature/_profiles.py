@@ -7,6 +7,7 @@ vectorise everywhere, and finish the squared distance in the same pass.
 import math
 
 import numpy as np
+from sklearn.gaussian_process.kernels import Matern
 
 from skherd._jit import jit
 from skherd._validation import Floats
@@ -19,6 +20,7 @@ PADE = tuple(
 )
 # Adding this rounds to an integer, and leaves its biased exponent in the low bits.
 ROUNDER = 1.5 * 2**52 + 1023
+MAX_NU = 50  # above it, the Bessel function overflows where the kernel is not yet 1
 
 
 @jit
@@ -54,3 +56,11 @@ def matern(tile: Floats, row_halves: Floats, column_halves: Floats, nu: float) -
             half_square = row_half + column_halves[j] - tile[i, j]
             z = math.sqrt(4 * nu * min(max(half_square, 0.0), 1e6))
             tile[i, j] = (1 + z * (linear + z * quadratic)) * _exp(-z)
+
+
+def any_matern(half_squares: Floats, nu: float) -> Floats:
+    """Return the Matern kernel of any `nu` up to `MAX_NU`, given |x - y|^2 / 2."""
+    distances = np.sqrt(2 * half_squares.clip(0, 1e6))
+    with np.errstate(invalid="ignore"):
+        values = Matern(nu=nu)(distances.reshape(-1, 1), [[0.0]])
+    return np.fmin(values, 1).reshape(distances.shape)  # 0 * inf stands for 1

@@ -155,4 +155,4 @@ class Stein(Measure):
 def _check_table(table: ArrayLike, name: str) -> Floats:
     checked = like(np.empty(0), check_rows(table, name))
     check_finite(checked, name)
-    return checked
+    return checked.copy()

@@ -77,7 +77,7 @@ class SteppingRule:
         if threshold is not None:  # then the steps need watch only the nodes
             rows, residuals = rows.take(nodes, axis=1), residuals[nodes]
             nodes = np.arange(self.size)
-        rounding = ROUNDING * self.pool.diagonal[self.nodes].min()
+        rounding = self.pool.rounding(self.nodes)
         n_steps = _pairwise_steps(
             rows,
             residuals,

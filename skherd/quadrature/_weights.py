@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
-from skherd._validation import Floats, check_weights
+from skherd._validation import Floats, check_masses
 from skherd.quadrature._kernels import KernelLike
 from skherd.quadrature._measure import Measure, check_measure
 from skherd.quadrature._memory import check_memory
+from skherd.quadrature._pool import check_square
 from skherd.quadrature._sums import Workers, kernel_sums, one_blas_thread
 
 
@@ -112,13 +113,13 @@ def mmd(
     points = check_measure(measure)._points(nodes, "nodes")
     size, workers = points.shape[0], Workers(n_jobs)
     weights = (
-        np.ones(size) if weights is None else check_weights("weights", weights, size)
+        np.ones(size) if weights is None else check_masses("weights", weights, size)
     )
     weights = weights / weights.sum()
     checked = measure._kernel(kernel)
     with one_blas_thread():
         own = kernel_sums(checked, points, points, weights, workers)
         objective = weights @ (own - 2 * measure._means(checked, points, workers))
-        return float(
-            np.sqrt(max(objective + measure._squared_norm(checked, workers), 0))
-        )
+        square = objective + measure._squared_norm(checked, workers)
+    check_square(square, checked.diagonal(points))
+    return float(np.sqrt(max(square, 0)))

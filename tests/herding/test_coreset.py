@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import DataConversionWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -168,3 +168,24 @@ def test_predict_passes_its_options_on():
     model = CoresetRegressor(process, n_nodes=20).fit(rows, target)
     expected = model.estimator_.predict(rows, return_std=True)
     assert_array_equal(model.predict(rows, return_std=True), expected)
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [GridSearchCV(Ridge(), {"alpha": [100]}), TransformedTargetRegressor(Ridge(100))],
+)
+def test_weights_reach_a_wrapped_model(wrapped):
+    rows, target = make_friedman1(200, random_state=0)
+    plain, other = (
+        CoresetRegressor(model, n_nodes=20).fit(rows, target).predict(rows)
+        for model in (Ridge(100), wrapped)
+    )
+    assert_allclose(other, plain)
+
+
+def test_equal_weights_keep_every_row_that_the_budget_covers():
+    rows, target = make_friedman1(100, random_state=0)
+    model = CoresetClassifier(KNeighborsClassifier(), n_nodes=100).fit(
+        rows, target > 14
+    )
+    assert_array_equal(model.node_indices_, np.arange(100))

@@ -116,3 +116,12 @@ def test_features_that_cannot_fit_are_refused():
     sampler = KernelHerdingSampler(20, refine=0).fit(TABLE)
     with pytest.raises(ValueError, match="in batches"):
         sampler.transform(np.broadcast_to(X[:1], (10**12, 5)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_rows_are_within_the_standard_error(seed):
+    rows = np.random.default_rng(seed).poisson(1.0, size=(20_000, 2))
+    sampler = KernelHerdingSampler(refine=0, random_state=seed).fit(rows)
+    table = Empirical(*np.unique(rows, axis=0, return_counts=True))
+    error = mmd(table, sampler.nodes_, sampler.weights_, kernel=sampler.kernel_)
+    assert 1e-5 < error < sampler.mmd_ + 2 * sampler.mmd_std_

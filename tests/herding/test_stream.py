@@ -133,3 +133,50 @@ def test_a_bad_batch_changes_nothing(batch, weights, culprit):
         sampler.partial_fit(batch, sample_weight=weights)
     assert_array_equal(sampler.weights_, twin.weights_)
     assert sampler.n_samples_seen_ == 50
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def test_discarded_rows_fix_the_bandwidth():
+    sampler = KernelHerdingSampler(5).fit(np.sign(normal(100, 4)))
+    gamma = sampler.gamma_
+    assert sampler.partial_fit(normal(100, 4) / 100).gamma_ == gamma
+
+
+def test_a_batch_without_weight_keeps_the_nodes():
+    sampler = KernelHerdingSampler(10, solver="fw").fit(normal(100, 2))
+    before = sampler.transform([[0, 0]]), sampler.weights_
+    sampler.partial_fit([[5, 5]], sample_weight=[0])
+    assert_array_equal(sampler.transform([[0, 0]]), before[0])
+    assert_array_equal(sampler.weights_, before[1])
+    assert sampler.n_samples_seen_ == 101
+
+
+def test_tol_counts_the_error_of_the_buffer():
+    sampler = KernelHerdingSampler(tol=0.05, solver="bpcg").fit(normal(300, 2))
+    sampler.partial_fit(normal(300, 2, seed=1))
+    assert sampler.stop_reason_ == "tol"
+    assert sampler.mmd_ <= 0.05
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_of_the_weights_does_not_matter(unit):
+    def stream(weight):
+        sampler, weights = KernelHerdingSampler(5), np.full(50, weight)
+        sampler.fit(normal(50, 2), sample_weight=weights)
+        return sampler.partial_fit(normal(50, 2, seed=1), sample_weight=weights)
+
+    assert stream(unit).mmd_std_ == pytest.approx(stream(1.0).mmd_std_)
+    with pytest.raises(ValueError, match=r"sample_weight.*overflow"):
+        stream(1e307)
+
+
+def test_results_are_copies_and_pickles_hold_no_features():
+    sampler = KernelHerdingSampler(20, refine=0).fit(normal(100, 3))
+    size = len(pickle.dumps(sampler))
+    sampler.weights_[:] = 0
+    sampler.transform(normal(1, 3))
+    assert sampler.weights_.sum() == pytest.approx(1)
+    assert len(pickle.dumps(sampler)) == size

@@ -4,12 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, RationalQuadratic
 
 from skherd.frank_wolfe import BPCG, Boosted, FrankWolfe, FullyCorrective
 from skherd.quadrature import (
     Empirical,
     NormalMixture,
+    Stein,
     UniformBox,
     herd,
     mmd,
@@ -273,3 +275,22 @@ def test_neither_units_nor_rounding_steer_a_solver(options):
     )
     assert_array_equal(other.indices, plain.indices)
     assert_allclose(other.weights, plain.weights, atol=1e-10)
+
+
+@pytest.mark.parametrize("kernel", [cdist, lambda A, B: np.tanh(A @ B.T / 3 + 1)])
+def test_an_indefinite_kernel_gives_no_perfect_rule(kernel):
+    with pytest.raises(ValueError, match="positive definite"):
+        herd(Empirical(X), 30, kernel=kernel)
+    with pytest.raises(ValueError, match="positive definite"):
+        mmd(Empirical(X), np.zeros((1, 3)), kernel=cdist)
+
+
+@pytest.mark.parametrize("solver", ["fw", "bpcg"])
+def test_one_huge_score_does_not_stop_a_solver(solver):
+    scores = -X
+    scores[0] *= 1e7
+    measure = Stein(X, scores)
+    scores[:] = 0  # the measure has its own copy
+    rule = herd(measure, 20, solver=solver)
+    assert rule.mmd < 2 * herd(Stein(X, -X), 20, solver=solver).mmd
+    assert measure.scores.all()

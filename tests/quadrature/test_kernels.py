@@ -53,6 +53,22 @@ def test_far_clusters_keep_their_digits(kernel):
     assert_allclose(check_kernel(kernel, X)(X, X), kernel(X, X), atol=1e-13)
 
 
+def test_far_sparse_rows_keep_their_digits():
+    X = np.c_[normal(30, 2), 1.7e9 * (np.arange(30) < 10)]
+    rows = sparse.csr_array(X)
+    assert_allclose(check_kernel(RBF(), rows)(rows, rows), RBF()(X), atol=1e-13)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("nu", [2.0, 25, 50])
+def test_any_matern_is_finite_from_near_to_far(nu):
+    X = np.array([[0], [1e-14], [1], [1e150]])
+    values = check_kernel(Matern(nu=nu), X[:1])(X, X[:1]).ravel()
+    assert_allclose(values, [1, 1, Matern(nu=nu)([[0]], [[1]]).item(), 0], atol=1e-12)
+    with pytest.raises(ValueError, match="nu above 50"):
+        check_kernel(Matern(nu=51), X)
+
+
 def test_a_subclass_and_white_noise_take_the_two_argument_form():
     class Halved(RBF):
         def __call__(self, X, Y=None):

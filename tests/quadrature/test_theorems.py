@@ -95,11 +95,13 @@ def test_second_cosine_round_finds_the_best_pair_by_brute_force():
 def test_bpcg_follows_its_pseudocode_and_its_bounds(seed):
     rule, vectors, target = setting(seed)
     weights, diameter = np.eye(30)[rule.nodes[0]], pdist(vectors).max()
-    n_drops, n_adds = 0, 1
+    n_drops, n_adds, active = 0, 1, rule.nodes
     for n_iter, _ in enumerate(each_iteration(BPCG(lazy=False), rule, 120), start=1):
         error = target - weights @ vectors
-        slopes, active = vectors @ error, np.flatnonzero(weights)
-        best, worst = active[slopes[active].argmax()], active[slopes[active].argmin()]
+        slopes = vectors @ error
+        # Exact line searches leave ties, which the oldest node wins.
+        best = active[slopes[active] > slopes[active].max() - 1e-13][0]
+        worst = active[slopes[active] < slopes[active].min() + 1e-13][0]
         if slopes[best] - slopes[worst] >= slopes.max() - weights @ slopes:
             change, cap = np.eye(30)[best] - np.eye(30)[worst], weights[worst]
         else:
@@ -109,10 +111,8 @@ def test_bpcg_follows_its_pseudocode_and_its_bounds(seed):
         n_adds += np.count_nonzero(weights) > len(active)
         n_drops += np.count_nonzero(weights) < len(active)
         squared_error = np.sum((target - point(rule, vectors)) ** 2)
-        if n_iter <= 40:  # later, exact line searches leave ties for rounding to break
-            assert squared_error == pytest.approx(
-                np.sum((target - weights @ vectors) ** 2)
-            )
+        assert squared_error == pytest.approx(np.sum((target - weights @ vectors) ** 2))
+        active = rule.nodes
         assert squared_error <= 4 * 2 * diameter**2 / n_iter
         assert n_drops <= n_adds
 
