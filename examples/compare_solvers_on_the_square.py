@@ -2,8 +2,10 @@
 
 The setting is that of Figure 1 of Tsuji's thesis on sparse kernel herding: the uniform
 measure on [-1, 1]^2 and the kernel (1 + r) exp(-r), whose best rate is n^(-5/4).
+It takes about a minute, or seconds with --tiny.
 """
 
+import sys
 import time
 
 import matplotlib.pyplot as plt
@@ -17,7 +19,7 @@ from skherd.quadrature import UniformBox, herd, mmd
 SQUARE, KERNEL = UniformBox([-1, -1], [1, 1]), Matern(np.sqrt(3), nu=1.5)
 AXIS = np.linspace(-1, 1, 80)
 GRID = np.stack(np.meshgrid(AXIS, AXIS), axis=-1).reshape(-1, 2)
-SIZES = np.array([16, 32, 64, 128, 256])
+SIZES = np.array([16, 32] if "--tiny" in sys.argv else [16, 32, 64, 128, 256])
 SOLVERS = {
     "Frank-Wolfe, harmonic": FrankWolfe("harmonic"),
     "Frank-Wolfe, line search": FrankWolfe("line_search"),

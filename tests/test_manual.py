@@ -1,11 +1,11 @@
 """Every page, example and benchmark runs. They need the bench extra."""
 
-import os
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -21,16 +21,19 @@ def name(path):
     return path.name
 
 
-def output_of(arguments, folder):
-    run = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=folder,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUTF8": "1"},
-        capture_output=True,
-        encoding="utf-8",
-    )
-    assert run.returncode == 0, run.stderr
-    return run.stdout
+@pytest.fixture
+def output_of(tmp_path, monkeypatch, capsys):
+    """Run a script in this process, which spares it the imports and the compiling."""
+
+    def run(script):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(script.parent)
+        monkeypatch.setattr(sys, "argv", [str(script), "--tiny"])
+        runpy.run_path(str(script), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield run
+    plt.close("all")
 
 
 @pytest.mark.manual
@@ -60,11 +63,11 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.manual
 @pytest.mark.parametrize("script", EXAMPLES, ids=name)
-def test_example_runs(script, tmp_path):
-    assert not re.search(r"\A\Z|\bnan\b", output_of([script], tmp_path))
+def test_example_runs(script, output_of):
+    assert not re.search(r"\A\Z|\bnan\b", output_of(script))
 
 
 @pytest.mark.manual
 @pytest.mark.parametrize("script", BENCHMARKS, ids=name)
-def test_benchmark_prints_a_table(script, tmp_path):
-    assert "| --- |" in output_of([script, "--tiny"], tmp_path)
+def test_benchmark_prints_a_table(script, output_of):
+    assert "| --- |" in output_of(script)
