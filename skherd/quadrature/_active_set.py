@@ -8,7 +8,8 @@ u / sum(u), where u >= 0 minimises u'Au - 2 sum(u), and then the squared MMD is
 from itertools import compress
 
 import numpy as np
-from scipy.linalg.blas import dger
+from scipy.linalg.blas import dgemm, dger
+from scipy.linalg.lapack import dgeqrt
 
 from skherd._jit import jit
 from skherd._validation import Floats, Indices
@@ -16,7 +17,8 @@ from skherd.quadrature._pool import ROUNDING, Choice, Pool
 
 # A candidate is skipped once the nodes explain all but this share of its diagonal.
 MIN_PIVOT = 1e-12
-SCREEN_ROWS = 32
+BLOCK_NODES = 32
+MIN_TURN_NODES = 6  # turning the basis costs about as much as this many swaps save
 
 
 class ActiveSet:
@@ -109,9 +111,12 @@ class ActiveSet:
         waiting = [node for node in self.nodes if node >= self.pool.n_fixed]
         n_swaps = 0
         while waiting:
-            block = [node for node in waiting[:SCREEN_ROWS] if node in self.nodes]
-            del waiting[:SCREEN_ROWS]
-            for node in compress(block, self._replacements(block)[1] > least_gain):
+            block = [node for node in waiting[:BLOCK_NODES] if node in self.nodes]
+            del waiting[:BLOCK_NODES]
+            promising = [*compress(block, self._replacements(block)[1] > least_gain)]
+            if len(promising) >= MIN_TURN_NODES:
+                self._turn_towards(promising)
+            for node in promising:
                 n_swaps += node in self.nodes and self._try_swap(node, least_gain)
         return n_swaps
 
@@ -125,17 +130,35 @@ class ActiveSet:
         self.fill()  # in case nodes were dropped
         return True
 
-    def _own_directions(self, slots: list[int] | int) -> Floats:
-        """Return the unit vector that only each of these nodes adds to the span."""
-        directions = self.mixing[: len(self.nodes), slots].T
-        return directions / np.sqrt(np.vecdot(directions, directions))[..., None]
+    def _turn_towards(self, nodes: list[int]) -> None:
+        """Rotate the basis, so that its last vectors span these nodes' own directions.
+
+        Trying and removing the nodes then touches those few vectors alone.
+        """
+        count, slots = len(self.nodes), [self.nodes.index(node) for node in nodes]
+        # A QR factorisation, upside down: Q = 1 - normals @ factors @ normals'.
+        packed, factors, _ = dgeqrt(len(slots), self.mixing[:count, slots][::-1])
+        normals = np.flipud(np.tril(packed, -1) + np.eye(*packed.shape)).copy()
+        for table in self.basis, self.mixing, self.coordinates[:, None]:
+            rows = table[:count].T
+            dgemm(-1, rows @ normals @ factors, normals.T, 1, rows, overwrite_c=True)
+        self.mixing[: count - len(slots), slots] = 0.0
+
+    def _own_directions(self, slots: list[int]) -> tuple[Floats, slice]:
+        """Return the unit vector that only each of these nodes adds to the span.
+
+        The slice tells which basis vectors they are made of.
+        """
+        columns = self.mixing[: len(self.nodes), slots]
+        used = slice(columns.any(axis=1).argmax(), len(columns))
+        directions = columns[used].T
+        return directions / np.sqrt(np.vecdot(directions, directions))[:, None], used
 
     def _replacements(self, nodes: list[int]) -> tuple[Indices, Floats, Floats]:
         """Return each node's best replacement, the net gain, and its own basis row."""
-        count = len(self.nodes)
-        directions = self._own_directions([self.nodes.index(node) for node in nodes])
-        released = directions @ self.basis[:count]
-        lengths = directions @ self.coordinates[:count]
+        directions, used = self._own_directions([*map(self.nodes.index, nodes)])
+        released = directions @ self.basis[used]
+        lengths = directions @ self.coordinates[used]
         best, gains = self._best_entries(released, lengths, self.min_pivots)
         return best, gains - lengths**2, released
 
@@ -166,9 +189,9 @@ class ActiveSet:
 
     def _remove(self, slot: int, released: Floats | None = None) -> None:
         """Reflect the node's own direction onto the last basis vector, and drop it."""
-        count, direction = len(self.nodes), self._own_directions(slot)
-        basis, mixing = self.basis[:count], self.mixing[:count]
-        coordinates = self.coordinates[:count]
+        (direction,), used = self._own_directions([slot])
+        basis, mixing = self.basis[used], self.mixing[used]
+        coordinates = self.coordinates[used]
         if released is None:
             released = direction @ basis
         self.residuals += direction @ coordinates * released
@@ -182,8 +205,9 @@ class ActiveSet:
         coordinates += factor * (normal @ coordinates) * normal
         self.min_pivots[self.nodes[slot]] = self._least_pivots[self.nodes[slot]]
         # The last node moves into the empty slot.
-        mixing[:, slot] = mixing[:, count - 1]
-        mixing[:, count - 1] = 0.0
+        count = len(self.nodes)
+        self.mixing[:count, slot] = self.mixing[:count, count - 1]
+        self.mixing[:count, count - 1] = 0.0
         self.nodes[slot], self.masses[slot] = self.nodes[-1], self.masses[-1]
         self.nodes, self.masses = self.nodes[:-1], self.masses[:-1]
 
