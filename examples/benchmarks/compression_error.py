@@ -71,7 +71,7 @@ def main():
         results = np.array([list(measure(method, size, tables)) for size in sizes])
         errors, seconds = gmean(results, axis=1).T
         cells = {
-            size: f"{1000 * error:.3g} ({time:.2f} s)"
+            size: f"{1000 * error:.3g} ({1000 * time:,.0f} ms)"
             for size, error, time in zip(sizes, errors, seconds, strict=True)
         }
         rows.append([name, *(cells.get(size, "") for size in SIZES)])
@@ -91,7 +91,7 @@ def main():
     axes[0].set(xlabel="Nodes", ylabel="MMD")
     axes[0].set_xticks(SIZES, map(str, SIZES))
     axes[0].set_xticks([], minor=True)
-    axes[1].set(xlabel="Seconds", xlim=(5e-3, None))
+    axes[1].set(xlabel="Seconds", xlim=(1e-3, None))  # random rows take microseconds
     figure.legend(loc="outside right upper")
     harness.save(figure, "compression_error")
 

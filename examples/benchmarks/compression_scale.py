@@ -13,7 +13,7 @@ from skherd import KernelHerdingSampler
 
 SIZES = [4**5] if harness.TINY else [4**7, 4**8, 4**9, 4**10, 10**7]
 GAMMA = 0.0267  # the median rule, for a normal cloud in ten dimensions
-QUICK = {"n_nodes": 192, "max_candidates": 272, "refine": 0}
+QUICK = {"n_nodes": 224, "max_candidates": 288, "refine": 0}
 MOST_ROWS_AT_G4, MOST_ROWS_SCORED = 4**9, 4**10  # beyond these, a run takes minutes
 
 
