@@ -6,6 +6,7 @@ from functools import partial
 
 import _goodpoints
 import harness
+import matplotlib.pyplot as plt
 import numpy as np
 from _point_sets import objective
 
@@ -56,15 +57,32 @@ def compare(X):
         )
 
 
+def draw(rows):
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.5), layout="constrained")
+    for name in dict.fromkeys(row[1] for row in rows):
+        sizes, _, _, _, seconds, peaks = zip(
+            *(row for row in rows if row[1] == name), strict=True
+        )
+        style = "o-" if name.startswith("skherd") else "s--"
+        axes[0].loglog(sizes, seconds, style, markersize=4, label=name)
+        axes[1].loglog(sizes, peaks, style, markersize=4)
+    axes[0].set(xlabel="Rows", ylabel="Seconds")
+    axes[1].set(xlabel="Rows", ylabel="Peak MB")
+    figure.legend(loc="outside right upper")
+    harness.save(figure, "compression_scale")
+
+
 def main():
     with tempfile.TemporaryFile() as file:
         cloud = np.memmap(file, np.float64, "w+", shape=(SIZES[-1], 10))
         np.random.default_rng(0).standard_normal(out=cloud)
         fit(cloud[:100], n_nodes=5)  # compile first
+        rows = [(size, *row) for size in SIZES for row in compare(cloud[:size])]
+        draw(rows)
         harness.print_table(
             f"A normal cloud in a memory map. Quick is {QUICK}",
             ["Rows", "Method", "Nodes", "MMD", "Seconds", "Peak MB"],
-            [(f"{size:,}", *row) for size in SIZES for row in compare(cloud[:size])],
+            [(f"{size:,}", *row) for size, *row in rows],
         )
         X = cloud[: 4**9]
         one, two = (
