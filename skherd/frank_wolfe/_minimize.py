@@ -85,9 +85,8 @@ def minimize(
     max_iter = check_count("max_iter", max_iter)
 
     problem = PolytopeProblem(jac, region, tol)
-    _value(
-        fun, problem.x, problem.shape
-    )  # a faulty function should fail before the work
+    # A faulty function should fail before the work.
+    _value(fun, problem.x, problem.shape)
     n_iter, reason = solver._solve(
         problem, max_iter, lambda: "tol" if problem.best_vertex()[1] <= tol else None
     )
