@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
+from skherd._batch import solve_exactly
 from skherd._storage import Stored
 from skherd._validation import Floats
 from skherd.aggregation._base import Aggregator
@@ -18,7 +19,6 @@ from skherd.aggregation._checks import (
     unmasked,
     without_dates,
 )
-from skherd.mirror._batch import solve_exactly
 from skherd.mirror._losses import check_loss, mean_losses
 
 __all__ = ["Hindsight", "hindsight", "prequential_scorer"]

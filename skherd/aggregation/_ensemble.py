@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skherd._batch import descend, is_smooth, solve_exactly
 from skherd._validation import (
     Floats,
     Indices,
@@ -38,7 +39,6 @@ from skherd.aggregation._members import (
 )
 from skherd.aggregation._roster import Members, Roster
 from skherd.aggregation._stream import learn, newest_weights, skip
-from skherd.mirror._batch import descend, is_smooth, solve_exactly
 from skherd.mirror._play import check_prior
 from skherd.mirror._recurrences import Loss, Rows
 

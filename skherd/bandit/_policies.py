@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from skherd._jit import jit
 from skherd._validation import Floats
-from skherd.mirror._weighting import anytime_temperature, exponential_weights
+from skherd._weighting import anytime_temperature, exponential_weights
 
 Roles = NDArray[np.uint8]
 PRESENT, BASELINED, ABSENT = range(3)  # pickled tickets hold these codes

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skherd._validation import Floats
+from skherd._weighting import horizon_temperature
 from skherd.games._bracket import Bracket
 from skherd.games._matrices import Matrix
 from skherd.games._sum_trees import Rows, as_rows, make_tree, play_game, play_pagerank
-from skherd.mirror._weighting import horizon_temperature
 
 MAX_DEFAULT_STEPS = 10_000_000
 ENTRIES_PER_CALL = 2**20  # Ctrl-C is heard only between compiled calls

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skherd._weighting import exponential_weights
 from skherd.mirror import ExpertWeights, FixedShare, Multiscale, mirror_descent
-from skherd.mirror._weighting import exponential_weights
 
 RULES = ["dual_averaging", "adahedge", "mlpol", "boa", FixedShare(0.5, 0.01)]
 LOSSES = np.random.default_rng(0).integers(0, 9, (30, 4)).astype(float)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 
-from skherd.mirror._batch import descend, solve_exactly
+from skherd._batch import descend, solve_exactly
 from skherd.mirror._losses import LOG_LOSS, check_loss, mean_losses
 
 SQUARED = check_loss("squared_error", None)
