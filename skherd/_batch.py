@@ -4,10 +4,11 @@ import warnings
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import linprog, nnls
+from scipy.optimize import linprog
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from skherd._nnls import nnls
 from skherd._validation import Floats
 from skherd.mirror._recurrences import (
     LOG,
@@ -129,7 +130,7 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     triangle = np.asarray(np.linalg.qr(errors, mode="r"))
     target = np.r_[np.zeros(len(triangle)), 1.0]
     system = np.vstack([triangle, 1 / sizes])
-    weights = nnls(system, target, maxiter=100 * len(sizes))[0] / sizes
+    weights = nnls(system, target) / sizes
     return weights / weights.sum(), 1
 
 

@@ -8,7 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import _safe_indexing, check_array, check_scalar
+from sklearn.utils import check_array, check_scalar
+
+from skherd._data import as_numbers
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -60,12 +62,13 @@ def check_weights(
     name: str, weights: ArrayLike, size: int, *, allow_all_zero: bool = False
 ) -> Floats:
     """Return `size` finite, non-negative weights, which may be the caller's own."""
-    if (shape := np.asarray(weights).shape) != (size,):
+    values = as_numbers(weights, name)
+    if (shape := np.asarray(values).shape) != (size,):
         raise ValueError(
             f"{name} must have shape ({size},); got {shape or type(weights).__name__}."
         )
     checked = check_array(
-        weights, dtype=np.float64, order="C", ensure_2d=False, ensure_all_finite=False
+        values, dtype=np.float64, order="C", ensure_2d=False, ensure_all_finite=False
     )
     bad = np.flatnonzero(~np.isfinite(checked) | (checked < 0))
     if bad.size:
@@ -101,11 +104,6 @@ def make_rng(random_state: Seed) -> np.random.Generator:
             "random_state must be None, a non-negative integer, a RandomState or a "
             f"Generator; got {random_state!r}."
         ) from error
-
-
-def take_rows(X: Any, rows: Any) -> Any:
-    """Return rows of an array, a list, a frame or a sparse matrix, by position."""
-    return _safe_indexing(X, rows)
 
 
 @contextmanager

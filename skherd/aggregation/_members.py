@@ -12,7 +12,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skherd._validation import Floats, Indices, take_rows
+from skherd._data import take_rows
+from skherd._validation import Floats, Indices
 from skherd.aggregation._labels import positions
 
 Params: TypeAlias = dict[str, Any]

@@ -29,6 +29,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from skherd._data import take_rows
 from skherd._storage import Stored
 from skherd._validation import (
     Floats,
@@ -36,7 +37,6 @@ from skherd._validation import (
     Seed,
     check_count,
     check_masses,
-    take_rows,
     unchanged_on_error,
 )
 from skherd.herding._sampler import KernelHerdingSampler

@@ -1,0 +1,34 @@
+"""Users' arrays, frames and labels, and sample weights for nested estimators."""
+
+from skherd._data._frames import as_frame, column_labels, is_missing, take_rows
+from skherd._data._labels import (
+    by_label,
+    check_columns,
+    check_same_labels,
+    fitted_labels,
+    row_index,
+    warn_if_backwards,
+    warn_if_misaligned,
+)
+from skherd._data._numbers import as_numbers, column_as_numbers, is_plain, unmasked
+from skherd._data._routing import fit_with_weights, takes_weights
+
+__all__ = [
+    "as_frame",
+    "as_numbers",
+    "by_label",
+    "check_columns",
+    "check_same_labels",
+    "column_as_numbers",
+    "column_labels",
+    "fit_with_weights",
+    "fitted_labels",
+    "is_missing",
+    "is_plain",
+    "row_index",
+    "take_rows",
+    "takes_weights",
+    "unmasked",
+    "warn_if_backwards",
+    "warn_if_misaligned",
+]

@@ -1,0 +1,62 @@
+"""Frames of pandas, polars and Arrow, which narwhals makes alike."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_like_dataframe
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+
+def as_frame(X: Any) -> nw.DataFrame | None:
+    """Return a view of a frame in memory, and None for anything else.
+
+    Take its columns by position: their own labels are in `column_labels`.
+    """
+    if type(X) is np.ndarray:
+        return None
+    if is_pandas_like_dataframe(X):
+        # pandas allows labels that repeat or are no strings, and narwhals does not.
+        X = X.copy(deep=False)
+        X.columns = [str(position) for position in range(X.shape[1])]
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_series(values: Any) -> nw.Series | None:
+    """Return a view of a frame's column, and None for anything else."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def column_labels(X: Any) -> list[Any] | None:
+    """Return the labels of a frame's columns, of whatever type; None for an array."""
+    if is_pandas_like_dataframe(X):
+        return X.columns.tolist()
+    frame = as_frame(X)
+    return None if frame is None else frame.columns
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Return rows of an array, a list, a frame or a sparse matrix, by position."""
+    if type(X) is np.ndarray:
+        return X[rows]
+    if is_pandas_like_dataframe(X):
+        return X.take(rows)
+    table = as_frame(X)
+    wrapped = as_series(X) if table is None else table
+    return _safe_indexing(X, rows) if wrapped is None else wrapped[rows].to_native()
+
+
+def is_missing(values: NDArray) -> NDArray[np.bool_]:
+    """Mark None, NaN, NaT, pandas.NA and masked cells."""
+    cells = np.ma.getdata(values)
+    if cells.dtype != object:
+        return (cells != cells) | np.ma.getmaskarray(values)
+    # pandas.NA == pandas.NA is neither True nor False, and bool() of it raises.
+    marks = [
+        cell is None or ((same := cell == cell) is not True and same is not np.True_)
+        for cell in cells.flat
+    ]
+    return np.array(marks, dtype=bool).reshape(cells.shape) | np.ma.getmaskarray(values)

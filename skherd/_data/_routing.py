@@ -1,0 +1,188 @@
+"""Sample weights, on their way to the models inside pipelines and other wrappers."""
+
+from inspect import signature
+from typing import Any
+
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.utils.metadata_routing import MetadataRouter
+
+_WEIGHT = "sample_weight"
+# The parameters in which wrappers keep the models that make their predictions.
+_MODEL_PARAMETERS = ("estimator", "regressor", "base_estimator", "final_estimator")
+_BOOSTING = AdaBoostClassifier | AdaBoostRegressor  # these refuse metadata routing
+_RESAMPLING = _BOOSTING | BaggingClassifier | BaggingRegressor
+
+
+def takes_weights(estimator: Any, method: str = "fit") -> bool:
+    """Tell whether sample weights can reach every model that makes the predictions."""
+    models = _models(estimator)
+    if not models:
+        return _has_weight(estimator, method) or isinstance(
+            estimator, FrozenEstimator | TransformedTargetRegressor
+        )
+    return (
+        (_has_weight(estimator, method) or _has_keywords(estimator, method))
+        and all(map(takes_weights, models))
+        and (_keywords(estimator, method) is not None or _can_route(estimator))
+    )
+
+
+def fit_with_weights(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    method: str = "fit",
+    transformers: bool = False,
+    **params: Any,
+) -> Any:
+    """Call a fitting method so that the weights reach the models inside `estimator`.
+
+    With `transformers`, they also reach the earlier steps of pipelines that take
+    them. Nothing has to request them, whether metadata routing is enabled or not.
+    `estimator` must be the caller's own clone, as requests may be set on it.
+    """
+    if not (_has_weight(estimator, method) or _has_keywords(estimator, method)):
+        raise TypeError(f"{type(estimator).__name__}.{method} has no sample_weight.")
+    # Plain keywords work with any estimator, but do not pass through every wrapper.
+    keywords = _keywords(estimator, method, transformers)
+    routed = keywords is None and takes_weights(estimator) and _can_route(estimator)
+    with config_context(enable_metadata_routing=routed):
+        if routed:
+            _request_weights(estimator, transformers)
+        keywords = keywords or (None if routed else _keywords(estimator, method))
+        weights = dict.fromkeys(keywords or [_WEIGHT], sample_weight)
+        return getattr(estimator, method)(X, y, **weights, **params)
+
+
+def _keywords(
+    estimator: Any, method: str = "fit", transformers: bool = False
+) -> list[str] | None:
+    """Return the keywords that carry weights to the models; None if there are none."""
+    models = _models(estimator)
+    if isinstance(estimator, Pipeline):
+        keywords = []
+        for name, step in estimator.steps:
+            if models and step is models[0]:
+                inner = _keywords(step, "fit", transformers)
+            elif transformers and any(map(_is_weighted, _nested(step))):
+                direct = isinstance(step, Pipeline) or _is_weighted(step)
+                inner = _keywords(step, "fit", True) if direct else None
+            else:
+                inner = []
+            if inner is None:
+                return None
+            keywords += [f"{name}__{keyword}" for keyword in inner]
+        return keywords
+    inner_keywords = [_keywords(model, "fit", transformers) for model in models]
+    if models and _forwards_keywords(estimator, method):
+        return inner_keywords[0]
+    passes_weight = _has_weight(estimator, method) or hasattr(estimator, "estimators")
+    if not models or (passes_weight and all(k == [_WEIGHT] for k in inner_keywords)):
+        return [_WEIGHT]
+    return None
+
+
+def _forwards_keywords(wrapper: Any, method: str) -> bool:
+    """Tell whether a wrapper hands its model any keyword, without metadata routing."""
+    is_search = hasattr(wrapper, "param_grid") or hasattr(
+        wrapper, "param_distributions"
+    )
+    if is_search or isinstance(wrapper, TransformedTargetRegressor):
+        return True
+    return not (_has_weight(wrapper, method) or _is_router(wrapper))
+
+
+def _models(estimator: Any) -> list[Any]:
+    """Return the estimators to which a wrapper must pass its weights."""
+    # These apply the weights themselves, whatever they wrap.
+    if isinstance(estimator, _RESAMPLING | FrozenEstimator) or getattr(
+        estimator, "_resamples_by_weight", False
+    ):
+        return []
+    if isinstance(estimator, Pipeline):
+        found = [estimator.steps[-1][1]]
+    else:
+        found = [getattr(estimator, name, None) for name in _MODEL_PARAMETERS]
+        listed = getattr(estimator, "estimators", None) or ()
+        found += [
+            pair[-1] if isinstance(pair, tuple | list) else pair for pair in listed
+        ]
+    return [model for model in found if hasattr(model, "fit")]
+
+
+def _nested(estimator: Any) -> list[Any]:
+    """Return an estimator and all those inside it, short of the frozen ones."""
+    if not hasattr(estimator, "fit") or isinstance(estimator, FrozenEstimator | type):
+        return []
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    children = [value for key, value in params.items() if "__" not in key]
+    return [estimator, *(part for child in children for part in _nested(child))]
+
+
+def _final_models(estimator: Any) -> list[Any]:
+    """Return an estimator and those inside it that are no transformers."""
+    inner = (part for model in _models(estimator) for part in _final_models(model))
+    return [estimator, *inner] if _models(estimator) else _nested(estimator)
+
+
+def _request_weights(estimator: Any, transformers: bool) -> None:
+    """Let the models request the weights, and all else that could take them decline."""
+    final = {id(model) for model in _final_models(estimator)}
+    for part in _nested(estimator):
+        if _has_weight(part, "fit"):
+            wanted = id(part) in final or (transformers and _is_weighted(part))
+            part.set_fit_request(sample_weight=wanted)
+        if _has_weight(part, "score") and hasattr(part, "set_score_request"):
+            part.set_score_request(sample_weight=False)
+        if isinstance(getattr(part, "scoring", None), str) and _is_router(part):
+            part.scoring = get_scorer(part.scoring)
+        if hasattr(getattr(part, "scoring", None), "set_score_request"):
+            part.scoring.set_score_request(sample_weight=False)
+
+
+def _can_route(estimator: Any) -> bool:
+    return all(
+        isinstance(part, BaseEstimator)
+        and not isinstance(part, _BOOSTING)
+        and (_is_router(part) or not _models(part))
+        for part in _nested(estimator)
+    )
+
+
+def _is_router(estimator: Any) -> bool:
+    try:
+        return isinstance(estimator.get_metadata_routing(), MetadataRouter)
+    except (AttributeError, NotImplementedError):
+        return False
+
+
+def _is_weighted(transformer: Any) -> bool:
+    # KBinsDiscretizer refuses weights under some of its settings.
+    return _has_weight(transformer, "fit") and not isinstance(
+        transformer, KBinsDiscretizer
+    )
+
+
+def _has_weight(estimator: Any, method: str) -> bool:
+    # A transformer's fit_transform hands its keywords to fit.
+    function = getattr(estimator, method.removesuffix("_transform"), None)
+    return function is not None and _WEIGHT in signature(function).parameters
+
+
+def _has_keywords(estimator: Any, method: str) -> bool:
+    parameters = signature(getattr(estimator, method)).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
