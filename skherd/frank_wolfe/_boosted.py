@@ -13,7 +13,7 @@ from skherd._validation import (
     check_option,
 )
 from skherd.frank_wolfe._base import Iterations, Solver
-from skherd.frank_wolfe._problem import Offer, SteppingProblem, Vertex
+from skherd.frank_wolfe._problem import Rays, SteppingProblem, Vertex
 
 
 class Direction(NamedTuple):
@@ -55,6 +55,13 @@ class Boosted(Solver):
     True
     """
 
+    requires = (
+        "step_towards",
+        "candidate_rays",
+        "inner_products",
+        "squared_gradient_norm",
+    )
+
     def __init__(
         self,
         direction: str = "cosine",
@@ -68,13 +75,13 @@ class Boosted(Solver):
         self.max_rounds = max_rounds
         self.min_gain = min_gain
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_option("direction", self.direction, ["cosine", "pursuit"])
         check_flag("corrective", self.corrective)
         check_count("max_rounds", self.max_rounds)
         check_number("min_gain", self.min_gain, low=0)
 
-    def _iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
+    def iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
         for n_iter in range(1, max_iter + 1):
             if problem.size >= problem.budget:
                 return "n_nodes"
@@ -91,8 +98,8 @@ class Boosted(Solver):
         squared_gradient = problem.squared_gradient_norm()
         direction, cosine = Direction([], np.empty(0)), -np.inf
         for _ in range(self.max_rounds):
-            offer = problem.offer(direction.vertices, direction.coefficients)
-            if (choice := choose(offer, direction)) is None:
+            rays = problem.candidate_rays(direction.vertices, direction.coefficients)
+            if (choice := choose(rays, direction)) is None:
                 break
             extended = self._extend(problem, direction, *choice)
             if not (extended.slope > 0 and extended.squared_length > 0):
@@ -130,21 +137,21 @@ class Boosted(Solver):
         )
 
 
-def _by_pursuit(offer: Offer, direction: Direction) -> tuple[Vertex, float] | None:
+def _by_pursuit(rays: Rays, direction: Direction) -> tuple[Vertex, float] | None:
     """Choose the ray nearest to the gradient's remainder, and its coefficient."""
-    matches = offer.slopes - offer.overlaps
+    matches = rays.slopes - rays.overlaps
     # If shortening the direction matches better, no ray is worth a round.
     excess = direction.squared_length - direction.slope
     shortening = excess / np.sqrt(direction.squared_length) if excess > 0 else 0.0
     if not (matches > shortening).any():
         return None
     best = matches.argmax()
-    return offer.vertices[best], matches[best] / offer.squared_lengths[best]
+    return rays.vertices[best], matches[best] / rays.squared_lengths[best]
 
 
-def _by_cosine(offer: Offer, direction: Direction) -> tuple[Vertex, float] | None:
+def _by_cosine(rays: Rays, direction: Direction) -> tuple[Vertex, float] | None:
     """Choose the ray that raises the cosine most, and its coefficient."""
-    _, slopes, squared_lengths, overlaps = offer
+    _, slopes, squared_lengths, overlaps = rays
     shadows = overlaps / (direction.squared_length or 1.0)
     matches = slopes - overlaps
     unexplained = squared_lengths - shadows * overlaps
@@ -156,7 +163,7 @@ def _by_cosine(offer: Offer, direction: Direction) -> tuple[Vertex, float] | Non
     if not admissible.size:
         return None
     best = admissible[(matches[admissible] ** 2 / unexplained[admissible]).argmax()]
-    return offer.vertices[best], matches[best] / kept[best]
+    return rays.vertices[best], matches[best] / kept[best]
 
 
 def _project_on_cone(slopes: Floats, gram: Floats) -> Floats:

@@ -12,7 +12,7 @@ from skherd._validation import Floats, check_count, check_number
 from skherd.frank_wolfe._base import Solver
 from skherd.frank_wolfe._polytope import PolytopeProblem
 from skherd.frank_wolfe._regions import Region
-from skherd.frank_wolfe._solvers import FullyCorrective, check_solver
+from skherd.frank_wolfe._solvers import check_solver
 
 
 def minimize(
@@ -76,10 +76,10 @@ def minimize(
             f"{type(region).__name__}. For an array of points, use ConvexHull(points)."
         )
     solver = check_solver(solver)
-    if isinstance(solver, FullyCorrective) and solver.selection == "decrease":
+    if missing := solver._missing_from(PolytopeProblem):
         raise ValueError(
-            "selection='decrease' needs a kernel: a region's oracle can only select "
-            "by the gradient."
+            f"solver={solver!r} requires {', '.join(missing)}, which minimize lacks: a "
+            "region's oracle can only select by the gradient."
         )
     tol = check_number("tol", tol, low=0)
     max_iter = check_count("max_iter", max_iter)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from skherd._validation import Floats
-from skherd.frank_wolfe._problem import Offer
+from skherd.frank_wolfe._problem import Rays
 from skherd.frank_wolfe._regions import Region
 
 # Fully corrective steps end when the pairwise gap is this share of the full one.
@@ -49,9 +49,6 @@ class PolytopeProblem:
             self._best = vertex, float(self.gradient @ (self.x - np.frombuffer(vertex)))
         return self._best
 
-    def best_decrease(self) -> bytes:
-        return self.best_vertex()[0]
-
     def step_towards(
         self, vertices: Sequence[bytes], shares: ArrayLike, step: float | None = None
     ) -> bool:
@@ -86,8 +83,8 @@ class PolytopeProblem:
         self.pairwise_steps(1.0, accuracy, MAX_CORRECTION_STEPS)
         return moved
 
-    def offer(self, vertices: Sequence[bytes], coefficients: Floats) -> Offer:
-        """Offer the active vertices, and the oracle's for the gradient's remainder."""
+    def candidate_rays(self, vertices: Sequence[bytes], coefficients: Floats) -> Rays:
+        """Return the active vertices, and the oracle's for the gradient's remainder."""
         if vertices:
             direction = coefficients @ (_stack(vertices) - self.x)
             vertex = self.ask_oracle(self.gradient + direction)
@@ -95,7 +92,7 @@ class PolytopeProblem:
             direction, vertex = np.zeros_like(self.x), self.best_vertex()[0]
         rays = np.vstack([np.frombuffer(vertex), self.vertices]) - self.x
         slopes, overlaps = -rays @ self.gradient, rays @ direction
-        return Offer([vertex, *self.active], slopes, np.vecdot(rays, rays), overlaps)
+        return Rays([vertex, *self.active], slopes, np.vecdot(rays, rays), overlaps)
 
     def inner_products(self, vertices: Sequence[bytes]) -> tuple[Floats, Floats]:
         rays = _stack(vertices) - self.x

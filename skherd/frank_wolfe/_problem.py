@@ -15,7 +15,7 @@ from skherd._validation import Floats
 Vertex: TypeAlias = Any  # whatever the problem knows a vertex by
 
 
-class Offer(NamedTuple):
+class Rays(NamedTuple):
     """Vertices that might extend a direction, with the inner products of their rays."""
 
     vertices: Any
@@ -60,7 +60,7 @@ class SteppingProblem(Problem, Protocol):
         `threshold`, or the gap if that is None. A burst may end early.
         """
 
-    def offer(self, vertices: Sequence[Vertex], coefficients: Floats) -> Offer:
+    def candidate_rays(self, vertices: Sequence[Vertex], coefficients: Floats) -> Rays:
         """Return rays to add to a direction, itself a combination of rays."""
 
     def inner_products(self, vertices: Sequence[Vertex]) -> tuple[Floats, Floats]:
@@ -74,7 +74,7 @@ class CorrectiveProblem(Problem, Protocol):
     """A problem that can re-optimise all of its weights."""
 
     def best_decrease(self) -> Vertex:
-        """Return the vertex that helps most, as far as the problem can tell."""
+        """Return the vertex that helps most. A polytope cannot, and lacks this."""
 
     def add_and_reoptimise(self, vertex: Vertex) -> bool:
         """Add the vertex and re-optimise. Return False if that gained nothing."""

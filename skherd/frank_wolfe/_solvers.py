@@ -29,13 +29,15 @@ class FrankWolfe(Solver):
     array([0.25, 0.25, 0.25, 0.25])
     """
 
+    requires = ("step_towards",)
+
     def __init__(self, step: str = "line_search") -> None:
         self.step = step
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_option("step", self.step, ["line_search", "harmonic"])
 
-    def _iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
+    def iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
         harmonic = self.step == "harmonic"
         for n_picks in range(1, max_iter + 1):
             vertex, _ = problem.best_vertex()
@@ -81,15 +83,20 @@ class BPCG(Solver):
     array([0.25, 0.25, 0.25, 0.25])
     """
 
+    requires = ("step_towards", "pairwise_steps")
+
     def __init__(self, lazy: bool = True, sparsity: float = 1.0) -> None:
         self.lazy = lazy
         self.sparsity = sparsity
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_flag("lazy", self.lazy)
         check_number("sparsity", self.sparsity, low=1)
 
-    def _iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
+    def default_max_iter(self, n_nodes: int) -> int:
+        return max(10_000, n_nodes**3)  # pairwise steps are many, and cheap
+
+    def iterate(self, problem: SteppingProblem, max_iter: int) -> Iterations:
         threshold = problem.best_vertex()[1] / 2 if self.lazy else None
         n_iter = 0
         while True:
@@ -137,11 +144,19 @@ class FullyCorrective(Solver):
     def __init__(self, selection: str = "auto") -> None:
         self.selection = selection
 
-    def _check_params(self) -> None:
+    @property
+    def requires(self) -> list[str]:
+        return ["add_and_reoptimise"] + ["best_decrease"] * (
+            self.selection == "decrease"
+        )
+
+    def check_params(self) -> None:
         check_option("selection", self.selection, ["auto", "decrease", "gradient"])
 
-    def _iterate(self, problem: CorrectiveProblem, max_iter: int) -> Iterations:
-        by_gradient = self.selection == "gradient"
+    def iterate(self, problem: CorrectiveProblem, max_iter: int) -> Iterations:
+        by_gradient = self.selection == "gradient" or not hasattr(
+            problem, "best_decrease"
+        )
         for n_iter in range(1, max_iter + 1):
             vertex = (
                 problem.best_vertex()[0] if by_gradient else problem.best_decrease()
@@ -167,5 +182,5 @@ def check_solver(solver: object, **aliases: type[Solver]) -> Solver:
     if not isinstance(solver, Solver):
         solvers = aliases | SOLVERS
         return solvers[check_option("solver", solver, solvers)]()
-    solver._check_params()
+    solver.check_params()
     return solver

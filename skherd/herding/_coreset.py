@@ -30,6 +30,7 @@ from sklearn.utils.validation import (
 )
 
 from skherd._data import take_rows
+from skherd._kernels import Rows, check_finite, check_rows, load
 from skherd._storage import Stored
 from skherd._validation import (
     Floats,
@@ -40,7 +41,6 @@ from skherd._validation import (
     unchanged_on_error,
 )
 from skherd.herding._sampler import KernelHerdingSampler
-from skherd.quadrature._rows import Rows, check_finite, check_rows, load
 
 # Rows to herd together: their positions, their coordinates and their share of nodes.
 Group = tuple[Indices, Rows, int]

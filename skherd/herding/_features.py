@@ -4,10 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from skherd._kernels import Kernel, Rows, check_finite, check_memory, chunks, is_dask
 from skherd._validation import Floats
-from skherd.quadrature._kernels import Kernel
-from skherd.quadrature._memory import check_memory
-from skherd.quadrature._rows import Rows, check_finite, chunks, is_dask
 
 
 def make_whitener(kernel: Kernel, nodes: Rows) -> Floats:

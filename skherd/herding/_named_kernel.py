@@ -3,8 +3,8 @@
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels as gp
 
+from skherd._kernels import KernelLike
 from skherd._validation import check_number, check_option
-from skherd.quadrature._kernels import KernelLike
 
 DEFAULT_NU = 1.5
 

@@ -16,6 +16,15 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skherd._kernels import (
+    KernelLike,
+    Rows,
+    Workers,
+    check_finite,
+    check_kernel,
+    check_rows,
+    takes_sparse_rows,
+)
 from skherd._storage import Stored
 from skherd._validation import (
     Floats,
@@ -25,15 +34,11 @@ from skherd._validation import (
     make_rng,
     unchanged_on_error,
 )
-from skherd.frank_wolfe._base import Solver
+from skherd.frank_wolfe import Solver
 from skherd.herding._features import features, make_whitener
 from skherd.herding._named_kernel import check_kernel_params, make_kernel
-from skherd.herding._stream import Stream
-from skherd.quadrature import Empirical, QuadratureRule, herd
-from skherd.quadrature._kernels import KernelLike, check_kernel, takes_sparse_rows
-from skherd.quadrature._plan import make_plan
-from skherd.quadrature._rows import Rows, check_finite, check_rows
-from skherd.quadrature._sums import Workers
+from skherd.herding._stream import StreamBuffer
+from skherd.quadrature import Empirical, QuadratureRule, _check_settings, herd
 
 MIN_BANDWIDTH_ROWS = 20  # a stream's median distance waits for this many distinct rows
 
@@ -107,6 +112,8 @@ class KernelHerdingSampler(
         The solver's iterations, without refinement.
     stop_reason_ : {"n_nodes", "tol", "max_iter", "optimal"}
         Why it stopped. ``"optimal"``: no candidate helps beyond rounding.
+    rule_ : skherd.quadrature.QuadratureRule
+        The nodes, weights and figures above, in the form that `herd` returns.
     history_ : skherd.quadrature.History
         The MMD against the number of nodes.
     n_samples_seen_, n_features_in_ : int
@@ -142,6 +149,7 @@ class KernelHerdingSampler(
     n_iter_ = _of_rule("n_iter")
     stop_reason_ = _of_rule("stop_reason")
     history_ = _of_rule("history")
+    rule_ = property(lambda sampler: deepcopy(sampler._rule()))
 
     def __init__(
         self,
@@ -199,7 +207,7 @@ class KernelHerdingSampler(
             self._set_kernel(measure)
             rule = herd(measure, random_state=rng, **self._options())
             mass = X.shape[0] if weights is None else weights.sum()
-            stream = Stream(self._options(), int(rng.integers(2**63)))
+            stream = StreamBuffer(self._options(), int(rng.integers(2**63)))
             self._keep(stream.add_rule(rule, mass, X.shape[0]))
             self._derived["rule"] = rule
         return self
@@ -231,10 +239,12 @@ class KernelHerdingSampler(
             X, weights = self._check_batch(X, sample_weight, reset=first)
             check_finite(X)
             if first:
-                stream = Stream({}, int(make_rng(self.random_state).integers(2**63)))
+                stream = StreamBuffer(
+                    {}, int(make_rng(self.random_state).integers(2**63))
+                )
             else:
                 self._check_same_kernel()
-                stream = Stream(**self._stream)
+                stream = StreamBuffer(**self._stream)
             if weights is not None and not weights.any():  # the nodes stay as they are
                 self.n_samples_seen_ += X.shape[0]
                 self._stream = {**self._stream, "n_seen": self.n_samples_seen_}
@@ -302,16 +312,16 @@ class KernelHerdingSampler(
     def _rule(self) -> QuadratureRule:
         check_is_fitted(self)
         if "rule" not in self._derived:
-            self._derived["rule"] = Stream(**self._stream).summary()
+            self._derived["rule"] = StreamBuffer(**self._stream).summary()
         return self._derived["rule"]
 
-    def _keep(self, stream: Stream) -> None:
+    def _keep(self, stream: StreamBuffer) -> None:
         self._stream, self.n_samples_seen_ = vars(stream), stream.n_seen
         # Filled on demand. Two threads that do so at once store the same values.
         self._derived: dict[str, Any] = {}
 
     def _check_params(self) -> None:
-        make_plan(
+        _check_settings(
             self.n_nodes,
             self.solver,
             self.refine,
@@ -341,7 +351,7 @@ class KernelHerdingSampler(
         if self.gamma != "median":
             self.gamma_ = float(self.gamma)
         elif isinstance(self.kernel, str):
-            self.gamma_ = 0.5 / measure._default_length_scale() ** 2
+            self.gamma_ = 0.5 / measure._median_distance() ** 2
             n_distinct = measure._typical_points().shape[0]
             self._bandwidth_is_open = n_distinct < MIN_BANDWIDTH_ROWS
         self.kernel_ = make_kernel(self.kernel, self.gamma_, self.nu)

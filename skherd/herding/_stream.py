@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from skherd._kernels import Rows, check_kernel, check_memory, load, stack
 from skherd._validation import Floats, Indices
 from skherd.quadrature import Empirical, QuadratureRule, herd
-from skherd.quadrature._kernels import check_kernel
-from skherd.quadrature._memory import check_memory
-from skherd.quadrature._rows import Rows, load, stack
 
 BUFFER_FACTOR = 4  # a reduction keeps this many times n_nodes
 GATHER_ROWS = 2048  # small batches wait until there are at least this many rows
 
 
 @dataclass(frozen=True)
-class Stream:
+class StreamBuffer:
     """A buffer of weighted rows, and the error that reducing to it has made.
 
     Every field is a plain value or an array, so a sampler stores them as they are.
@@ -43,7 +41,7 @@ class Stream:
         """Whether the buffer equals all rows up to rounding, under any kernel."""
         return self.error <= 1e-7 * self.mass
 
-    def add(self, X: Rows, weights: Floats | None) -> "Stream":
+    def add(self, X: Rows, weights: Floats | None) -> "StreamBuffer":
         """Take in a batch of positive weight, and reduce the buffer once it is full."""
         n_nodes, size = self.options["n_nodes"], X.shape[0]
         check_memory(
@@ -67,7 +65,7 @@ class Stream:
         reduced = replace(stream, pieces=(piece,), n_held=len(rule.weights))
         return reduced._with_error_of(rule, stream.mass)
 
-    def add_rule(self, rule: QuadratureRule, mass: float, size: int) -> "Stream":
+    def add_rule(self, rule: QuadratureRule, mass: float, size: int) -> "StreamBuffer":
         """Take in the rule that stands for `size` rows of total weight `mass`."""
         assert rule.indices is not None
         stream = self._append(rule.nodes, mass * rule.weights, rule.indices, size)
@@ -100,14 +98,14 @@ class Stream:
             history=replace(rule.history, mmd=history),
         )
 
-    def _add_rows(self, X: Rows, weights: Floats | None) -> "Stream":
+    def _add_rows(self, X: Rows, weights: Floats | None) -> "StreamBuffer":
         weights = np.ones(X.shape[0]) if weights is None else weights
         kept = np.flatnonzero(weights)
         return self._append(load(X)[kept], weights[kept], kept, X.shape[0])
 
     def _append(
         self, rows: Rows, masses: Floats, positions: Indices, size: int
-    ) -> "Stream":
+    ) -> "StreamBuffer":
         piece = rows, masses, self.n_seen + positions
         return replace(
             self,
@@ -130,7 +128,7 @@ class Stream:
             **{name: self.options[name] for name in ("kernel", "n_jobs", "verbose")},
         )
 
-    def _with_error_of(self, rule: QuadratureRule, mass: float) -> "Stream":
+    def _with_error_of(self, rule: QuadratureRule, mass: float) -> "StreamBuffer":
         """Add a reduction's error. It is nearly orthogonal to those before it."""
         old, new = self.error, mass * rule.mmd
         error = math.hypot(old, new)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from skherd._kernels import Rows, check_columns, check_rows, like
 from skherd.herding import KernelHerdingSampler
 from skherd.plot._axes import get_axes
 from skherd.quadrature import QuadratureRule
-from skherd.quadrature._rows import Rows, check_columns, check_rows, like
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -120,7 +120,7 @@ def plot_nodes(
 
 def _rule_of(item: object) -> QuadratureRule:
     if isinstance(item, KernelHerdingSampler):
-        return item._rule()
+        return item.rule_
     if not isinstance(item, QuadratureRule):
         raise ValueError(
             "Expected a fitted KernelHerdingSampler or a rule from herd; got "

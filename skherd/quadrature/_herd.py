@@ -6,18 +6,29 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skherd._kernels import (
+    KernelLike,
+    Rows,
+    Workers,
+    check_memory,
+    find,
+    one_blas_thread,
+    row_width,
+)
 from skherd._validation import Indices, Seed, check_count, check_flag, make_rng
-from skherd.frank_wolfe._base import Solver
-from skherd.quadrature._kernels import KernelLike
-from skherd.quadrature._measure import Measure, check_measure
-from skherd.quadrature._memory import check_memory
+from skherd.frank_wolfe import Solver
+from skherd.quadrature._candidates import count_candidates, draw_pool, make_pool
+from skherd.quadrature._default_kernel import choose_kernel
+from skherd.quadrature._measures import Measure, check_measure
 from skherd.quadrature._move import move
-from skherd.quadrature._plan import Plan, make_plan
-from skherd.quadrature._pool import Choice, Pool
-from skherd.quadrature._rows import Rows, find, row_width
 from skherd.quadrature._rule import History, QuadratureRule
-from skherd.quadrature._select import select
-from skherd.quadrature._sums import Workers, one_blas_thread
+from skherd.quadrature._selection import (
+    Pool,
+    Settings,
+    WeightedNodes,
+    check_settings,
+    select,
+)
 
 
 def herd(
@@ -44,7 +55,7 @@ def herd(
 
     Parameters
     ----------
-    measure : Empirical, UniformBox, NormalMixture or Stein
+    measure : Measure
         The measure to approximate.
     n_nodes : int
         The most nodes. Fewer come back when fewer suffice.
@@ -102,41 +113,47 @@ def herd(
     0.7081
     """
     check_measure(measure)
-    plan = make_plan(n_nodes, solver, refine, equal_weights, tol, max_iter)
-    workers, rng = Workers(n_jobs, verbose), make_rng(random_state)
+    settings = check_settings(n_nodes, solver, refine, equal_weights, tol, max_iter)
+    workers = Workers(n_jobs, verbose)
+    if not isinstance(random_state, np.random.RandomState):
+        make_rng(random_state)  # refuses a bad seed, also where nothing is drawn
     if check_flag("move_nodes", move_nodes):
         _check_movable(measure)
-    fixed = None if fixed_nodes is None else _check_fixed(measure, fixed_nodes, plan)
-    checked_kernel = measure._kernel(kernel)
+    fixed = (
+        None if fixed_nodes is None else _check_fixed(measure, fixed_nodes, settings)
+    )
+    checked_kernel = choose_kernel(measure, kernel)
     if candidates is None or isinstance(candidates, Integral):
         requested = (
             None if candidates is None else check_count("candidates", candidates)
         )
-        points, count = None, measure._n_candidates(plan.n_nodes, requested)
+        points, count = None, count_candidates(measure, settings.n_nodes, requested)
     else:
         points = measure._points(candidates, "candidates")
         count = points.shape[0]
-    _check_size(plan, count, measure)
+    _check_size(settings, count, measure)
 
     with one_blas_thread():
         if points is None:
-            pool = measure._own_pool(checked_kernel, count, rng, workers)
+            pool = draw_pool(measure, checked_kernel, count, random_state, workers)
         else:
-            pool = measure._pool(checked_kernel, points, np.arange(count), rng, workers)
+            pool = make_pool(
+                measure, checked_kernel, points, np.arange(count), random_state, workers
+            )
         if fixed is not None:
             pool = pool.with_fixed(
                 fixed, measure._means(checked_kernel, fixed, workers)
             )
-        choice, n_iter, stop_reason, trace = select(pool, plan, workers)
+        choice, n_iter, stop_reason, trace = select(pool, settings, workers)
         choice = _fixed_first(choice, pool.n_fixed)
         if move_nodes:
-            pool, choice = move(measure, pool, choice, plan.equal_weights, workers)
+            pool, choice = move(measure, pool, choice, settings.equal_weights, workers)
         if stop_reason != "tol":
             pool.calibrate(choice)
         objective = pool.objective(choice)
 
-    nodes = pool.points[choice.nodes, :][:, : measure.n_features]  # without any scores
-    table = measure._rows() if points is None else points[:, : measure.n_features]
+    nodes = measure._nodes(pool.points[choice.nodes])
+    table = measure._rows() if points is None else measure._nodes(points)
     return QuadratureRule(
         nodes=nodes,
         weights=choice.weights,
@@ -146,56 +163,56 @@ def herd(
         history=_history(pool, [*trace, (len(choice.nodes), objective)]),
         n_iter=n_iter,
         stop_reason=stop_reason,
-        method=plan.label + ", moved" * move_nodes,
+        method=settings.label + ", moved" * move_nodes,
     )
 
 
 def _check_movable(measure: Measure) -> None:
-    measure._bounds()  # a measure with no room to move says why, before any work
+    measure.bounds()  # a measure with no room to move says why, before any work
     if sparse.issparse(measure._rows()):
         raise ValueError(
             "move_nodes=True needs dense rows: moved nodes are not sparse."
         )
 
 
-def _check_fixed(measure: Measure, fixed_nodes: Any, plan: Plan) -> Rows:
-    if not plan.is_corrective:
+def _check_fixed(measure: Measure, fixed_nodes: Any, settings: Settings) -> Rows:
+    if not settings.is_corrective:
         raise ValueError(
             "fixed_nodes need solver='auto' or 'corrective', and equal_weights=False."
         )
     fixed = measure._points(fixed_nodes, "fixed_nodes")
-    if fixed.shape[0] > plan.n_nodes:
+    if fixed.shape[0] > settings.n_nodes:
         raise ValueError(
-            f"fixed_nodes count towards n_nodes={plan.n_nodes}, but there are "
+            f"fixed_nodes count towards n_nodes={settings.n_nodes}, but there are "
             f"{fixed.shape[0]} of them."
         )
     return fixed
 
 
-def _check_size(plan: Plan, n_candidates: int, measure: Measure) -> None:
-    size = min(plan.n_nodes, n_candidates)
+def _check_size(settings: Settings, n_candidates: int, measure: Measure) -> None:
+    size = min(settings.n_nodes, n_candidates)
     width = row_width(measure._typical_points())
-    n_rows = 3 * n_candidates + (plan.n_nodes if plan.equal_weights else size)
+    n_rows = 3 * n_candidates + (settings.n_nodes if settings.equal_weights else size)
     check_memory(
         8 * (size * (n_candidates + size) + 128 * n_candidates + n_rows * width),
-        f"Choosing n_nodes={plan.n_nodes:,} from {n_candidates:,} candidates",
+        f"Choosing n_nodes={settings.n_nodes:,} from {n_candidates:,} candidates",
         "Lower n_nodes, or the number of candidates (the sampler's max_candidates)",
     )
 
 
-def _fixed_first(choice: Choice, n_fixed: int) -> Choice:
+def _fixed_first(choice: WeightedNodes, n_fixed: int) -> WeightedNodes:
     """Put all the fixed nodes in front, those without weight too."""
     is_fixed = choice.nodes < n_fixed
     weights = np.zeros(n_fixed)
     weights[choice.nodes[is_fixed]] = choice.weights[is_fixed]
-    return Choice(
+    return WeightedNodes(
         np.append(np.arange(n_fixed), choice.nodes[~is_fixed]),
         np.append(weights, choice.weights[~is_fixed]),
     )
 
 
 def _indices(
-    pool: Pool, choice: Choice, nodes: Rows, table: Rows | None
+    pool: Pool, choice: WeightedNodes, nodes: Rows, table: Rows | None
 ) -> Indices | None:
     if pool.indices is not None:
         return pool.indices[choice.nodes]

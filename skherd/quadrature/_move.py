@@ -5,19 +5,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from skherd._kernels import Workers, sum_gradients
 from skherd._validation import Floats
-from skherd.quadrature._gradients import sum_gradients
-from skherd.quadrature._measure import Measure
-from skherd.quadrature._pool import ROUNDING, Choice, Pool
-from skherd.quadrature._sums import Workers
+from skherd.quadrature._measures import Measure
+from skherd.quadrature._selection import ROUNDING, Pool, WeightedNodes
 from skherd.quadrature._weights import simplex_weights
 
 MAX_STEPS = 100
 
 
 def move(
-    measure: Measure, pool: Pool, choice: Choice, equal_weights: bool, workers: Workers
-) -> tuple[Pool, Choice]:
+    measure: Measure,
+    pool: Pool,
+    choice: WeightedNodes,
+    equal_weights: bool,
+    workers: Workers,
+) -> tuple[Pool, WeightedNodes]:
     """Run L-BFGS on the nodes' positions. Return a pool of the moved nodes alone."""
     kernel, shift, start = pool.kernel, pool.shift(), pool.points[choice.nodes]
     free = slice(pool.n_fixed, None)
@@ -30,7 +33,7 @@ def move(
     start_error = max(pool.mmd(start_objective) ** 2, pool.squared_norm_std)
     if start_error <= ROUNDING * shift or len(start) == pool.n_fixed:
         return pool, choice
-    low, high = measure._bounds()
+    low, high = map(np.asarray, measure.bounds())
 
     def rule_at(offsets: Floats) -> tuple[Floats, Floats, Floats, float]:
         points = start.copy()
@@ -70,4 +73,4 @@ def move(
         return pool, choice
     kept = np.union1d(np.arange(pool.n_fixed), np.flatnonzero(weights))
     moved = replace(pool, points=points, means=means, indices=None)
-    return moved, Choice(kept, weights[kept])
+    return moved, WeightedNodes(kept, weights[kept])

@@ -6,12 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
+from skherd._kernels import (
+    KernelLike,
+    Workers,
+    check_memory,
+    kernel_sums,
+    one_blas_thread,
+)
 from skherd._validation import Floats, check_masses
-from skherd.quadrature._kernels import KernelLike
-from skherd.quadrature._measure import Measure, check_measure
-from skherd.quadrature._memory import check_memory
-from skherd.quadrature._pool import check_square
-from skherd.quadrature._sums import Workers, kernel_sums, one_blas_thread
+from skherd.quadrature._candidates import make_pool
+from skherd.quadrature._default_kernel import choose_kernel
+from skherd.quadrature._measures import Measure, check_measure
+from skherd.quadrature._selection import check_square
 
 
 def optimal_weights(
@@ -25,7 +31,7 @@ def optimal_weights(
 
     Parameters
     ----------
-    measure : Empirical, UniformBox, NormalMixture or Stein
+    measure : Measure
         The measure to approximate.
     nodes : array-like of shape (n_nodes, n_features)
         The nodes. They may repeat.
@@ -46,11 +52,12 @@ def optimal_weights(
     array([0.277, 0.447, 0.277])
     """
     points = check_measure(measure)._points(nodes, "nodes")
-    checked, n_nodes = measure._kernel(kernel), points.shape[0]
+    checked, n_nodes = choose_kernel(measure, kernel), points.shape[0]
     check_memory(40 * n_nodes**2, f"Weighing {n_nodes:,} nodes", "Pass fewer nodes")
     with one_blas_thread():
-        rows, rng = np.arange(n_nodes), np.random.default_rng(0)
-        pool = measure._pool(checked, points, rows, rng, Workers(n_jobs))
+        pool = make_pool(
+            measure, checked, points, np.arange(n_nodes), 0, Workers(n_jobs)
+        )
     weights = np.zeros(n_nodes)  # the pool holds the first of each set of repeats
     gram = checked(pool.points, pool.points)
     weights[pool.indices] = simplex_weights(gram, pool.means, pool.shift())
@@ -87,7 +94,7 @@ def mmd(
 
     Parameters
     ----------
-    measure : Empirical, UniformBox, NormalMixture or Stein
+    measure : Measure
         The measure.
     nodes : array-like of shape (n_nodes, n_features)
         The nodes.
@@ -116,7 +123,7 @@ def mmd(
         np.ones(size) if weights is None else check_masses("weights", weights, size)
     )
     weights = weights / weights.sum()
-    checked = measure._kernel(kernel)
+    checked = choose_kernel(measure, kernel)
     with one_blas_thread():
         own = kernel_sums(checked, points, points, weights, workers)
         objective = weights @ (own - 2 * measure._means(checked, points, workers))

@@ -3,16 +3,18 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import RBF
 
+from skherd._kernels import Workers
 from skherd.quadrature import Empirical, mmd, optimal_weights
-from skherd.quadrature._active_set import ActiveSet
-from skherd.quadrature._sums import Workers
+from skherd.quadrature._candidates import draw_pool
+from skherd.quadrature._default_kernel import choose_kernel
+from skherd.quadrature._selection._active_set import ActiveSet
 
 KERNEL = RBF(1.5)
 
 
 def setting(seed, size, budget):
     measure = Empirical(np.random.default_rng(seed).normal(size=(size, 2)))
-    pool = measure._own_pool(measure._kernel(KERNEL), size, None, Workers())
+    pool = draw_pool(measure, choose_kernel(measure, KERNEL), size, None, Workers())
     return measure, pool, ActiveSet(pool, budget)
 
 

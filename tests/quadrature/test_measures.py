@@ -6,12 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import dblquad, quad
 from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 
+from skherd._kernels import Workers
 from skherd.quadrature import Empirical, NormalMixture, Stein, UniformBox, herd, mmd
-from skherd.quadrature._sums import Workers
+from skherd.quadrature._default_kernel import choose_kernel
 
 
 def moments(measure, kernel, points):
-    checked = measure._kernel(kernel)
+    checked = choose_kernel(measure, kernel)
     means = measure._means(checked, np.array(points, float), Workers())
     return means, measure._squared_norm(checked, Workers())
 
@@ -67,7 +68,7 @@ def test_mixture_means_match_gauss_hermite():
     assert_allclose(means, kernel(np.array(at), points) @ weights, atol=1e-11, rtol=0)
     assert squared_norm == pytest.approx(weights @ kernel(points) @ weights, abs=1e-11)
 
-    draws = measure._draw(4096, np.random.default_rng(0))[0]
+    draws = measure.sample(4096, 0)
     assert_allclose(
         np.cov(draws.T), np.cov(points.T, aweights=weights, ddof=0), atol=0.02
     )
@@ -78,7 +79,10 @@ def test_stein_kernel_has_mean_zero_under_its_density():
     grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
     centre, spreads = np.array([5.0, -2]), np.array([0.5, 1.0])
     measure = Stein(centre + grid * spreads, -grid / spreads, length_scale=2.0)
-    kernel, rows = measure._kernel(None), measure._with_scores(np.arange(len(grid)))
+    kernel, rows = (
+        choose_kernel(measure, None),
+        measure._with_scores(np.arange(len(grid))),
+    )
     values = kernel(rows[[3240, 3000, 3333]], rows)
     assert_allclose(values @ np.outer(masses, masses).ravel(), 0, atol=1e-8)
     assert_allclose(kernel.diagonal(rows[:9]), kernel(rows[:9], rows[:9]).diagonal())

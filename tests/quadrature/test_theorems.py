@@ -10,10 +10,12 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
+from skherd._kernels import Workers
 from skherd.frank_wolfe import BPCG, Boosted, FrankWolfe, FullyCorrective
 from skherd.quadrature import Empirical, UniformBox, herd, mmd, optimal_weights
-from skherd.quadrature._stepping import SteppingRule
-from skherd.quadrature._sums import Workers
+from skherd.quadrature._candidates import draw_pool
+from skherd.quadrature._default_kernel import choose_kernel
+from skherd.quadrature._selection._stepping import SteppingHerding
 
 KERNEL = Matern(1.0) * DotProduct(2.0)  # its diagonal is not constant
 SEEDS = st.integers(0, 2**32)
@@ -25,9 +27,9 @@ BOOSTED = [
 def setting(seed, size=30):
     """Return a problem, its candidates as vectors, and the measure as their mean."""
     measure = Empirical(np.random.default_rng(seed).normal(size=(size, 2)))
-    pool = measure._own_pool(measure._kernel(KERNEL), size, None, Workers())
+    pool = draw_pool(measure, choose_kernel(measure, KERNEL), size, None, Workers())
     vectors = np.linalg.cholesky(KERNEL(pool.points))
-    return SteppingRule(pool, 2 * size), vectors, vectors.mean(axis=0)
+    return SteppingHerding(pool, 2 * size), vectors, vectors.mean(axis=0)
 
 
 def point(rule, vectors):

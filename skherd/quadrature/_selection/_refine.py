@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from skherd._kernels import Workers, kernel_sums
 from skherd._validation import Floats
-from skherd.quadrature._active_set import ActiveSet
-from skherd.quadrature._pool import ROUNDING, Choice, Pool
-from skherd.quadrature._sums import Workers, kernel_sums
+from skherd.quadrature._selection._active_set import ActiveSet
+from skherd.quadrature._selection._pool import ROUNDING, Pool, WeightedNodes
 
 EQUAL_WEIGHT_PASSES = 10
 
@@ -17,7 +17,7 @@ def automatic_passes(pool: Pool, n_nodes: int) -> int:
     return int(np.clip(work / (n_nodes**2 * pool.size), 3, 24))
 
 
-def anneal(rule: ActiveSet, n_passes: int, workers: Workers) -> Choice:
+def anneal(problem: ActiveSet, n_passes: int, workers: Workers) -> WeightedNodes:
     """Swap nodes, with optimal weights, and return the best rule on the way.
 
     Strict descent is stuck after a few passes. So all but the last passes accept a
@@ -25,20 +25,20 @@ def anneal(rule: ActiveSet, n_passes: int, workers: Workers) -> Choice:
     """
     n_strict = 1 if n_passes < 6 else 2
     tolerances = np.append(np.linspace(2.2, 1, n_passes - n_strict), np.zeros(n_strict))
-    best, lowest = rule.choice(), rule.objective
+    best, lowest = problem.choice(), problem.objective
     for tolerance in workers.bar("Swap passes", tolerances):
-        share = rule.pool.mmd(rule.objective) ** 2 / len(rule.nodes)
-        n_swaps = rule.swap_pass(tolerance * share)
-        if rule.objective < lowest - rule.pool.rounding(best.nodes):
-            best, lowest = rule.choice(), rule.objective
+        share = problem.pool.mmd(problem.objective) ** 2 / len(problem.nodes)
+        n_swaps = problem.swap_pass(tolerance * share)
+        if problem.objective < lowest - problem.pool.rounding(best.nodes):
+            best, lowest = problem.choice(), problem.objective
         if not n_swaps:
             break
     return best
 
 
 def swap_equal_weights(
-    pool: Pool, choice: Choice, n_nodes: int, n_passes: int, workers: Workers
-) -> Choice:
+    pool: Pool, choice: WeightedNodes, n_nodes: int, n_passes: int, workers: Workers
+) -> WeightedNodes:
     """Spell out a rule as `n_nodes` equal picks, and replace each by the best."""
     picks = np.repeat(choice.nodes, np.rint(choice.weights * n_nodes).astype(int))
     own = kernel_sums(
@@ -54,4 +54,4 @@ def swap_equal_weights(
                 picks[slot], scores = new, without - pool.row(new)
         if np.array_equal(picks, before):
             break
-    return Choice(picks, np.full(n_nodes, 1 / n_nodes))
+    return WeightedNodes(picks, np.full(n_nodes, 1 / n_nodes))

@@ -7,16 +7,16 @@ from numpy.typing import ArrayLike
 
 from skherd._jit import jit
 from skherd._validation import Floats, Indices
-from skherd.frank_wolfe._problem import Offer
-from skherd.quadrature._pool import ROUNDING, Choice, Pool
+from skherd.frank_wolfe._problem import Rays
+from skherd.quadrature._selection._pool import ROUNDING, Pool, WeightedNodes
 
 BURST_VALUES = 2**26  # the work in one compiled call, which Ctrl-C cannot interrupt
 
 
-class SteppingRule:
-    """A rule on a pool, and its residual r = m - h at every candidate.
+class SteppingHerding:
+    """Weighted nodes of a pool, and their residual r = m - h at every candidate.
 
-    h is the rule's own kernel mean. Gradients and slopes are those of half the
+    h is the nodes' own kernel mean. Gradients and slopes are those of half the
     squared MMD, so that r is minus the gradient.
     """
 
@@ -25,7 +25,7 @@ class SteppingRule:
         self.nodes, self.weights = np.empty(0, dtype=np.intp), np.empty(0)
         self.rows = np.empty((min(budget, pool.size), pool.size))  # k(node, .)
         self.residuals = pool.means.copy()
-        self._offered: dict[int, Floats] = {}  # rows that boosting has asked for
+        self._cached_rows: dict[int, Floats] = {}  # rows that boosting has asked for
         self.step_towards([pool.best_single_node()], [1.0], 1.0)
 
     @property
@@ -37,8 +37,8 @@ class SteppingRule:
         nodes = self.nodes
         return -float(self.weights @ (self.pool.means[nodes] + self.residuals[nodes]))
 
-    def choice(self) -> Choice:
-        return Choice(self.nodes, self.weights / self.weights.sum())
+    def choice(self) -> WeightedNodes:
+        return WeightedNodes(self.nodes, self.weights / self.weights.sum())
 
     def best_vertex(self) -> tuple[int, float]:
         best = int(self.residuals.argmax())
@@ -58,7 +58,7 @@ class SteppingRule:
                 return False
             step = slope / max(curvature, slope)
         rows = self._rows_of(vertices)
-        self._offered.clear()
+        self._cached_rows.clear()
         self.residuals += step * (self.pool.means - shares @ rows - self.residuals)
         self.weights = (1 - step) * self.weights
         for vertex, share, row in zip(vertices, shares, rows, strict=True):
@@ -94,8 +94,8 @@ class SteppingRule:
             self.residuals = self.pool.means - self.weights @ self.rows[: self.size]
         return n_steps
 
-    def offer(self, vertices: Sequence[int], coefficients: Floats) -> Offer:
-        """Offer every candidate, or once the budget is spent only those chosen."""
+    def candidate_rays(self, vertices: Sequence[int], coefficients: Floats) -> Rays:
+        """Return every candidate, or once the budget is spent only those chosen."""
         own = self.pool.means - self.residuals
         own_norm = self.weights @ own[self.nodes]
         squared_lengths = self.pool.diagonal - 2 * own + own_norm
@@ -105,7 +105,7 @@ class SteppingRule:
         offered = np.arange(self.pool.size) if len(chosen) < self.budget else chosen
         offered = offered[(squared_lengths > ROUNDING * self.pool.diagonal)[offered]]
         slopes = self.residuals[offered] - self._level()
-        return Offer(offered, slopes, squared_lengths[offered], overlaps[offered])
+        return Rays(offered, slopes, squared_lengths[offered], overlaps[offered])
 
     def inner_products(self, vertices: Sequence[int]) -> tuple[Floats, Floats]:
         means, residuals = self.pool.means, self.residuals
@@ -121,9 +121,9 @@ class SteppingRule:
         return float(self.weights @ self.residuals[self.nodes])
 
     def _rows_of(self, vertices: Sequence[int]) -> Floats:
-        for vertex in set(vertices) - self._offered.keys():
-            self._offered[vertex] = self.pool.row(vertex)
-        rows = [self._offered[vertex] for vertex in vertices]
+        for vertex in set(vertices) - self._cached_rows.keys():
+            self._cached_rows[vertex] = self.pool.row(vertex)
+        rows = [self._cached_rows[vertex] for vertex in vertices]
         return np.reshape(rows, (len(rows), self.pool.size))
 
     def _drop_empty_nodes(self) -> None:

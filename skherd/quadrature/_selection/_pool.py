@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skherd._kernels import Kernel, Rows, kernel_sums, keys, stack
 from skherd._validation import Floats, Indices
-from skherd.quadrature._kernels import Kernel
-from skherd.quadrature._rows import Rows, keys, stack
-from skherd.quadrature._sums import kernel_sums
 
 ROUNDING = 1e-14  # of a squared MMD, relative to the kernel's values
 
 
-class Choice(NamedTuple):
+class WeightedNodes(NamedTuple):
     """Positions in a pool, and their weights."""
 
     nodes: Indices
@@ -79,7 +77,7 @@ class Pool:
             n_fixed=points.shape[0],
         )
 
-    def objective(self, choice: Choice) -> float:
+    def objective(self, choice: WeightedNodes) -> float:
         """Return a rule's objective, computed afresh."""
         points, weights = self.points[choice.nodes], choice.weights
         own = kernel_sums(self.kernel, points, points, weights)
@@ -88,7 +86,7 @@ class Pool:
             check_square(objective + self.squared_norm, self.diagonal)
         return objective
 
-    def calibrate(self, choice: Choice) -> None:
+    def calibrate(self, choice: WeightedNodes) -> None:
         """Estimate C from a rule, if that is more precise than the estimate so far.
 
         C = E r + w'm, where r is the measure's kernel mean less the rule's. A good

@@ -5,9 +5,9 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import euclidean_distances
 
+from skherd._kernels._rows import Rows
+from skherd._kernels._tiles import Radial, median_row
 from skherd._validation import Floats
-from skherd.quadrature._kernels import Radial, median_row
-from skherd.quadrature._rows import Rows
 
 MAX_ROWS = 768
 

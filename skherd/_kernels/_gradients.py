@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skherd._kernels._rows import Rows, chunks, load
+from skherd._kernels._sums import kernel_sums
+from skherd._kernels._tiles import Kernel, Radial
+from skherd._kernels._workers import Workers
 from skherd._validation import Floats
-from skherd.quadrature._kernels import Kernel, Radial
-from skherd.quadrature._rows import Rows, chunks, load
-from skherd.quadrature._sums import Workers, kernel_sums
 
 
 def central_differences(

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from skherd._validation import check_count, check_flag, check_number
-from skherd.frank_wolfe import BPCG, FrankWolfe, FullyCorrective
-from skherd.frank_wolfe._base import Solver
-from skherd.frank_wolfe._solvers import check_solver
+from skherd.frank_wolfe import FrankWolfe, FullyCorrective, Solver, _check_solver
+from skherd.quadrature._selection._active_set import ActiveSet
+from skherd.quadrature._selection._stepping import SteppingHerding
 
 
 @dataclass(frozen=True)
-class Plan:
+class Settings:
     """How to choose nodes. See `herd` for the meanings."""
 
     n_nodes: int
@@ -22,31 +22,36 @@ class Plan:
 
     @property
     def is_corrective(self) -> bool:
-        return isinstance(self.solver, FullyCorrective)
+        return bool(self.solver._missing_from(SteppingHerding))
 
     def iteration_limit(self, n_candidates: int) -> int:
         if self.equal_weights:
             return self.n_nodes
         size = min(self.n_nodes, n_candidates)
-        limit = max(10_000, size**3) if isinstance(self.solver, BPCG) else 20 * size
-        return self.max_iter or limit
+        return self.max_iter or self.solver.default_max_iter(size)
 
 
-def make_plan(
+def check_settings(
     n_nodes: int,
     solver: str | Solver,
     refine: int | str,
     equal_weights: bool,
     tol: float,
     max_iter: int | None,
-) -> Plan:
+) -> Settings:
     """Check the settings, and resolve those that are "auto"."""
     n_nodes = check_count("n_nodes", n_nodes)
     tol = check_number("tol", tol, low=0)
     max_iter = None if max_iter is None else check_count("max_iter", max_iter)
     is_auto = isinstance(solver, str) and solver == "auto"
     label = solver if isinstance(solver, str) else repr(solver)
-    checked = check_solver(solver, auto=FullyCorrective)
+    checked = _check_solver(solver, auto=FullyCorrective)
+    if checked._missing_from(ActiveSet) and checked._missing_from(SteppingHerding):
+        raise ValueError(
+            f"solver={solver!r} requires {', '.join(checked.requires)}. Herding either "
+            "moves along lines or keeps its weights optimal: see Solver for the "
+            "operations of each."
+        )
     if isinstance(refine, str) and refine == "auto":
         n_passes = None if is_auto else 0
     else:
@@ -61,4 +66,4 @@ def make_plan(
         checked, label = FrankWolfe(step="harmonic"), "equal weights"
     if refine != "auto":
         label += f", refine={refine}"
-    return Plan(n_nodes, checked, n_passes, equal_weights, tol, max_iter, label)
+    return Settings(n_nodes, checked, n_passes, equal_weights, tol, max_iter, label)

@@ -5,24 +5,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skherd._validation import Floats, Indices, check_masses
-from skherd.quadrature._bandwidth import median_distance
-from skherd.quadrature._gradients import sum_gradients
-from skherd.quadrature._kernels import Kernel
-from skherd.quadrature._measure import Measure, without_repeats
-from skherd.quadrature._pool import Pool, Probes
-from skherd.quadrature._rows import (
+from skherd._kernels import (
+    Kernel,
+    KernelLike,
     Rows,
+    Workers,
     check_finite,
+    check_kernel,
     check_rows,
     column_names,
+    kernel_sums,
     load,
+    median_distance,
     merge,
-    stack,
+    pair_sums,
+    sum_gradients,
 )
-from skherd.quadrature._sums import Workers, kernel_sums, pair_sums
+from skherd._validation import (
+    Floats,
+    Indices,
+    Seed,
+    check_count,
+    check_masses,
+    make_rng,
+)
+from skherd.quadrature._measures._base import Measure
 
-ALL_CANDIDATES = 4096  # up to this many rows, each is a candidate
 ALL_PAIRS = 8192  # up to this many rows, herding reports an exact MMD
 
 
@@ -63,10 +71,24 @@ class Empirical(Measure):
             drawn = self._draw_with_repeats(1024, np.random.default_rng(0))
             self._sample = self._merge(drawn, np.ones(len(drawn)))
 
-    def _supports(self, kernel: Kernel) -> bool:
-        return True
+    def sample(self, n_points: int, random_state: Seed = None) -> Rows:
+        """Return rows drawn by weight, of shape (n_points, n_features)."""
+        count, rng = check_count("n_points", n_points), make_rng(random_state)
+        return load(self.X[self._draw_with_repeats(count, rng)])[rng.permutation(count)]
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Rows, Indices]:
+    def kernel_mean(self, kernel: KernelLike, points: Any) -> Floats:
+        """Return the weighted mean of k(x, row) at each point, of shape (n_points,)."""
+        checked = check_kernel(kernel, self._typical_points())
+        return self._means(checked, self._points(points, "points"), Workers())
+
+    def squared_norm(self, kernel: KernelLike) -> float:
+        """Return the weighted mean of the kernel over all pairs of rows."""
+        return self._squared_norm(
+            check_kernel(kernel, self._typical_points()), Workers()
+        )
+
+    def _draw(self, count: int, random_state: Seed) -> tuple[Rows, Indices]:
+        rng = make_rng(random_state)
         X, weights = self._target()
         # Equal chances need no array of them, which matters for millions of rows.
         chances = weights if weights.strides[0] else None
@@ -92,43 +114,8 @@ class Empirical(Measure):
     def _typical_points(self) -> Rows:
         return self._sample[0]
 
-    def _default_length_scale(self) -> float:
+    def _median_distance(self) -> float:
         return median_distance(*self._sample[:2])
-
-    def _n_candidates(self, n_nodes: int, requested: int | None) -> int:
-        if requested is None and self._size <= ALL_CANDIDATES:
-            return self._size
-        return min(requested or max(2048, 8 * n_nodes), self._size)
-
-    def _own_pool(
-        self, kernel: Kernel, count: int, rng: np.random.Generator, workers: Workers
-    ) -> Pool:
-        if count < self._size:
-            return super()._own_pool(kernel, count, rng, workers)
-        points, weights, indices = self._sample if self._is_small else self._distinct()
-        means = pair_sums(kernel, points, weights, workers)
-        return Pool(kernel, points, indices, means, float(weights @ means))
-
-    def _pool(
-        self,
-        kernel: Kernel,
-        points: Rows,
-        indices: Indices | None,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> Pool:
-        if self._is_small:
-            return super()._pool(kernel, points, indices, rng, workers)
-        n_probes = min(max(points.shape[0] // 4, 64), 1024)
-        unseen_mass = 1 / (points.shape[0] + n_probes)
-        points, indices = without_repeats(points, indices)
-        fresh = load(self.X[self._draw_with_repeats(n_probes, rng)])
-        means, probe_means = np.split(
-            self._means(kernel, stack([points, fresh]), workers), [-n_probes]
-        )
-        rough_norm = float(probe_means.mean())
-        probes = Probes(fresh, probe_means, unseen_mass)
-        return Pool(kernel, points, indices, means, rough_norm, np.inf, probes)
 
     def _target(self) -> tuple[Rows, Floats]:
         """Return the rows to sum over, and weights that sum to 1."""
@@ -139,7 +126,7 @@ class Empirical(Measure):
         return self.X, self.weights / self.weights.sum()
 
     def _draw_with_repeats(self, count: int, rng: np.random.Generator) -> Indices:
-        chances = None if self.weights is None else self._target()[1]
+        chances = None if self.weights is None else self.weights / self.weights.sum()
         return np.sort(rng.choice(self.X.shape[0], count, p=chances))
 
     def _distinct(self) -> tuple[Rows, Floats, Indices]:

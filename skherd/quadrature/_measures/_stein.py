@@ -8,19 +8,27 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
-from skherd._validation import Floats, Indices, check_number
-from skherd.quadrature._bandwidth import median_distance
-from skherd.quadrature._kernels import Kernel, KernelLike
-from skherd.quadrature._measure import Measure
-from skherd.quadrature._rows import (
+from skherd._kernels import (
+    Kernel,
+    KernelLike,
+    Workers,
     check_columns,
     check_finite,
     check_rows,
     column_names,
     find,
     like,
+    median_distance,
 )
-from skherd.quadrature._sums import Workers
+from skherd._validation import (
+    Floats,
+    Indices,
+    Seed,
+    check_count,
+    check_number,
+    make_rng,
+)
+from skherd.quadrature._measures._base import Measure
 
 
 class SteinKernel(Kernel):
@@ -106,7 +114,29 @@ class Stein(Measure):
             "length_scale", length_scale, low=0, closed="neither"
         )
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, Indices]:
+    def sample(self, n_points: int, random_state: Seed = None) -> Floats:
+        """Return states of the chain, of shape (n_points, n_features)."""
+        count = check_count("n_points", n_points)
+        return make_rng(random_state).choice(self.samples, count)
+
+    def kernel_mean(self, kernel: KernelLike | None, points: ArrayLike) -> Floats:
+        """Return zeros of shape (n_points,), as Stein's identity has it."""
+        return self._means(
+            self._own_kernel(kernel), self._points(points, "points"), Workers()
+        )
+
+    def squared_norm(self, kernel: KernelLike | None) -> float:
+        """Return 0, as Stein's identity has it."""
+        return self._squared_norm(self._own_kernel(kernel), Workers())
+
+    def bounds(self) -> NoReturn:
+        """Refuse to let nodes move."""
+        raise ValueError(
+            "move_nodes=True cannot work with Stein: scores are known only at samples."
+        )
+
+    def _draw(self, count: int, random_state: Seed) -> tuple[Floats, Indices]:
+        rng = make_rng(random_state)
         drawn = np.sort(rng.choice(len(self.samples), count, replace=False))
         return self._with_scores(drawn), drawn
 
@@ -116,18 +146,13 @@ class Stein(Measure):
     def _squared_norm(self, kernel: Kernel, workers: Workers) -> float:
         return 0.0
 
-    def _bounds(self) -> NoReturn:
-        raise ValueError(
-            "move_nodes=True cannot work with Stein: scores are known only at samples."
-        )
-
     def _rows(self) -> Floats:
         return self.samples
 
     def _typical_points(self) -> Floats:
         return self.samples[:: len(self.samples) // 8192 + 1]
 
-    def _kernel(self, kernel: KernelLike | None) -> Kernel:
+    def _own_kernel(self, kernel: KernelLike | None) -> Kernel:
         if kernel is not None:
             raise ValueError(
                 "Stein brings its own kernel: leave kernel=None, and set its "
@@ -144,9 +169,8 @@ class Stein(Measure):
             )
         return self._with_scores(indices)
 
-    def _n_candidates(self, n_nodes: int, requested: int | None) -> int:
-        # No kernel mean is summed, so candidates are cheaper than for other rows.
-        return min(requested or max(16_384, 8 * n_nodes), len(self.samples))
+    def _nodes(self, points: Floats) -> Floats:
+        return points[:, : self.n_features]
 
     def _with_scores(self, indices: Indices) -> Floats:
         return np.hstack([self.samples[indices], self.scores[indices]])

@@ -8,10 +8,9 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 from sklearn.utils import check_array
 
-from skherd._validation import Floats, check_weights
-from skherd.quadrature._kernels import Kernel, Radial
-from skherd.quadrature._measure import Measure, sobol_points
-from skherd.quadrature._sums import Workers
+from skherd._kernels import KernelLike, Radial
+from skherd._validation import Floats, Seed, check_weights
+from skherd.quadrature._measures._base import Measure, check_radial, sobol_points
 
 
 class NormalMixture(Measure):
@@ -49,11 +48,9 @@ class NormalMixture(Measure):
         weights = check_weights("weights", weights, n_components)
         self.weights = weights / weights.sum()
 
-    def _supports(self, kernel: Kernel) -> bool:
-        return isinstance(kernel, Radial) and kernel.nu == math.inf
-
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, None]:
-        unit = sobol_points(count, self.n_features + 1, rng)
+    def sample(self, n_points: int, random_state: Seed = None) -> Floats:
+        """Return quasi-random draws, of shape (n_points, n_features)."""
+        unit = sobol_points(n_points, self.n_features + 1, random_state)
         components = self.weights.cumsum()[:-1].searchsorted(unit[:, 0])
         points = ndtri(unit[:, 1:])
         for component, covariance in enumerate(self.covariances):
@@ -62,14 +59,18 @@ class NormalMixture(Measure):
             root = spreads[:, None] * vectors * np.sqrt(np.maximum(values, 0))
             own = components == component
             points[own] = self.means[component] + points[own] @ root.T
-        return points, None
+        return points
 
-    def _means(self, kernel: Radial, points: Floats, workers: Workers) -> Floats:
-        return self._blurred_means(kernel, points, 0.0)
+    def kernel_mean(self, kernel: KernelLike, points: ArrayLike) -> Floats:
+        """Return E k(x, Y) at each of the points, of shape (n_points,)."""
+        gaussian = check_radial(self, kernel, min_nu=math.inf)
+        return self._blurred_means(gaussian, self._points(points, "points"), 0.0)
 
-    def _squared_norm(self, kernel: Radial, workers: Workers) -> float:
+    def squared_norm(self, kernel: KernelLike) -> float:
+        """Return E k(Y, Y'), for two independent draws."""
+        gaussian = check_radial(self, kernel, min_nu=math.inf)
         overlaps = [
-            self._blurred_means(kernel, mean[None], covariance)[0]
+            self._blurred_means(gaussian, mean[None], covariance)[0]
             for mean, covariance in zip(self.means, self.covariances, strict=True)
         ]
         return float(self.weights @ overlaps)

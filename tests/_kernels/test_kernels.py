@@ -7,11 +7,12 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
 
-from skherd.quadrature._bandwidth import median_distance
-from skherd.quadrature._gradients import central_differences, sum_gradients
-from skherd.quadrature._kernels import Radial, check_kernel
-from skherd.quadrature._profiles import gaussian
-from skherd.quadrature._sums import Workers, kernel_sums, pair_sums
+from skherd._kernels import Workers
+from skherd._kernels._bandwidth import median_distance
+from skherd._kernels._gradients import central_differences, sum_gradients
+from skherd._kernels._profiles import gaussian
+from skherd._kernels._sums import kernel_sums, pair_sums
+from skherd._kernels._tiles import Radial, check_kernel
 
 RADIAL = [
     RBF(0.7),
@@ -82,7 +83,7 @@ def test_a_subclass_and_white_noise_take_the_two_argument_form():
 
 @pytest.mark.parametrize("kernel", [RBF(2.0), DotProduct()], ids=repr)
 def test_tiled_sums_equal_the_whole_product_on_any_threads(kernel, monkeypatch):
-    monkeypatch.setattr("skherd.quadrature._sums.JOB_VALUES", 1)
+    monkeypatch.setattr("skherd._kernels._sums.JOB_VALUES", 1)
     X, weights = normal(777, 3), normal(777, seed=1)
     tiled, expected = check_kernel(kernel, X), kernel(X, X) @ weights
     for sums, n_points in [

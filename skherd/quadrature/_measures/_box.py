@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf, gammainccinv, gammaincinv
 
-from skherd._validation import Floats
-from skherd.quadrature._kernels import Kernel, Radial
-from skherd.quadrature._measure import Measure, sobol_points
-from skherd.quadrature._sums import Workers
+from skherd._kernels import KernelLike, Radial
+from skherd._validation import Floats, Seed
+from skherd.quadrature._measures._base import Measure, check_radial, sobol_points
 
 
 class UniformBox(Measure):
@@ -45,16 +44,16 @@ class UniformBox(Measure):
             raise ValueError(f"low must be below high, but is not in axis {flat[0]}.")
         self.n_features = len(self.low)
 
-    def _supports(self, kernel: Kernel) -> bool:
-        return isinstance(kernel, Radial)
+    def sample(self, n_points: int, random_state: Seed = None) -> Floats:
+        """Return scrambled Sobol points, of shape (n_points, n_features)."""
+        unit = sobol_points(n_points, self.n_features, random_state)
+        return self.low + unit * (self.high - self.low)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, None]:
-        unit = sobol_points(count, self.n_features, rng)
-        return self.low + unit * (self.high - self.low), None
-
-    def _means(self, kernel: Radial, points: Floats, workers: Workers) -> Floats:
+    def kernel_mean(self, kernel: KernelLike, points: ArrayLike) -> Floats:
+        """Return E k(x, Y) at each of the points, of shape (n_points,)."""
+        points = self._points(points, "points")
         means = np.zeros(len(points))
-        for share, widths in _as_gaussians(kernel):
+        for share, widths in _as_gaussians(check_radial(self, kernel)):
             mass = erf((self.high - points) / widths) - erf(
                 (self.low - points) / widths
             )
@@ -62,15 +61,17 @@ class UniformBox(Measure):
             means += share * factors.prod(axis=1)
         return means
 
-    def _squared_norm(self, kernel: Radial, workers: Workers) -> float:
+    def squared_norm(self, kernel: KernelLike) -> float:
+        """Return E k(Y, Y'), for two independent draws."""
         squared_norm = 0.0
-        for share, widths in _as_gaussians(kernel):
+        for share, widths in _as_gaussians(check_radial(self, kernel)):
             sides = (self.high - self.low) / widths
             factors = math.sqrt(math.pi) * erf(sides) + np.expm1(-(sides**2)) / sides
             squared_norm += share * (factors / sides).prod()
         return squared_norm
 
-    def _bounds(self) -> tuple[Floats, Floats]:
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Return the lower and the upper corner."""
         return self.low, self.high
 
 

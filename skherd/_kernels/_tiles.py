@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as gp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from skherd._kernels import _profiles
+from skherd._kernels._rows import Rows, chunks, like
 from skherd._validation import Floats
-from skherd.quadrature import _profiles
-from skherd.quadrature._rows import Rows, chunks, like
 
 KernelLike: TypeAlias = gp.Kernel | Callable[[Any, Any], ArrayLike]
 
@@ -34,6 +34,7 @@ class Kernel:
     # of two would make a tile's rows compete for the same cache lines.
     tile_size = 520
     length_scale: Floats | None = None
+    source: Any = None  # the kernel as the user gave it
 
     def embed(self, X: Rows) -> Any:
         return X
@@ -53,13 +54,13 @@ class UsersKernel(Kernel):
     """Any function k(X, Y), whose results are checked."""
 
     def __init__(self, function: KernelLike, near: Rows) -> None:
-        self.function, self.template = function, near[:0]
+        self.source, self.template = function, near[:0]
 
     def embed(self, X: Rows) -> Rows:
         return like(self.template, X)
 
     def between(self, first: Rows, second: Rows) -> Floats:
-        result: Any = self.function(first, second)
+        result: Any = self.source(first, second)
         values = np.array(
             result.toarray() if sparse.issparse(result) else result, dtype=np.float64
         )
@@ -196,9 +197,11 @@ def check_kernel(kernel: object, near: Rows) -> Kernel:
             f"A Matern kernel overflows for nu above {_profiles.MAX_NU}; got {nu}. Use "
             "the RBF kernel, which is its limit."
         )
-    return Radial(
+    radial = Radial(
         np.broadcast_to(scales, near.shape[1]), nu, amplitude, median_row(near)
     )
+    radial.source = kernel
+    return radial
 
 
 def takes_sparse_rows(kernel: object) -> bool:

@@ -1,11 +1,9 @@
-"""A rule that keeps its weights optimal while nodes come and go.
+"""The linear algebra of optimal weights, as nodes come and go.
 
 Let A(x, y) = k(x, y) - m(x) - m(y) + C + t for some t > 0. The optimal weights are
 u / sum(u), where u >= 0 minimises u'Au - 2 sum(u), and then the squared MMD is
 1 / sum(u) - t. An error in C only changes t, so a rough C is enough.
 """
-
-from itertools import compress
 
 import numpy as np
 from scipy.linalg.blas import dgemm, dger
@@ -13,15 +11,13 @@ from scipy.linalg.lapack import dgeqrt
 
 from skherd._jit import jit
 from skherd._validation import Floats, Indices
-from skherd.quadrature._pool import ROUNDING, Choice, Pool
+from skherd.quadrature._selection._pool import Pool
 
 # A candidate is skipped once the nodes explain all but this share of its diagonal.
 MIN_PIVOT = 1e-12
-BLOCK_NODES = 32
-MIN_TURN_NODES = 6  # turning the basis costs about as much as this many swaps save
 
 
-class ActiveSet:
+class Basis:
     """Nodes of a pool, with an orthonormal basis for their columns of A.
 
     Attributes
@@ -37,9 +33,8 @@ class ActiveSet:
         candidate raises sum(u) by residual^2 / unexplained.
     """
 
-    def __init__(self, pool: Pool, budget: int) -> None:
-        self.pool, self.budget = pool, budget
-        capacity = min(pool.n_fixed + budget, pool.size)
+    def __init__(self, pool: Pool, capacity: int) -> None:
+        self.pool = pool
         self.basis = np.empty((capacity, pool.size))
         self.mixing = np.zeros((capacity, capacity))
         self.coordinates = np.zeros(capacity)
@@ -52,83 +47,12 @@ class ActiveSet:
         self.min_pivots = self._least_pivots.copy()
         self._nothing = np.zeros((1, pool.size)), np.zeros(1)
 
-    @property
-    def size(self) -> int:
-        n_fixed = np.count_nonzero(self.min_pivots[: self.pool.n_fixed] == np.inf)
-        return len(self.nodes) - int(n_fixed)
-
-    @property
-    def objective(self) -> float:
-        return 1 / self.masses.sum() - self.shift
-
-    def choice(self) -> Choice:
-        return Choice(np.array(self.nodes), self.masses / self.masses.sum())
-
-    def has_room_for(self, vertex: int) -> bool:
-        # That includes -1, which stands for no candidate at all.
-        return vertex < self.pool.n_fixed or self.size < self.budget
-
-    def best_vertex(self) -> tuple[int, float]:
-        admissible = self.unexplained > self.min_pivots
-        residuals = np.where(admissible, self.residuals, 0.0)
-        best = int(residuals.argmax())
-        return best, residuals[best] / self.masses.sum()
-
     def best_decrease(self, among: Indices | None = None) -> int:
         min_pivots = self.min_pivots
         if among is not None:
             min_pivots = np.full(self.pool.size, np.inf)
             min_pivots[among] = self.min_pivots[among]
         return int(self._best_entries(*self._nothing, min_pivots)[0][0])
-
-    def add_and_reoptimise(self, vertex: int) -> bool:
-        admissible = self.unexplained[vertex] > self.min_pivots[vertex]
-        if vertex < 0 or not admissible or self.residuals[vertex] <= ROUNDING:
-            return False
-        before = self.masses.sum()
-        self._insert(vertex)
-        self._reoptimise()
-        return self.masses.sum() > before
-
-    def fill(self, among: Indices | None = None) -> None:
-        """Add the best candidates while any helps and the budget allows."""
-        fixed = np.arange(self.pool.n_fixed)
-        while self.size < self.budget or fixed.size:
-            if self.nodes and self.pool.is_exact(self.nodes, self.objective):
-                return
-            allowed = among if self.size < self.budget else fixed
-            if not self.add_and_reoptimise(self.best_decrease(allowed)):
-                return
-
-    def swap_pass(self, tolerance: float) -> int:
-        """Replace each node by the best other candidate, and count the swaps.
-
-        A swap may raise the squared MMD by up to `tolerance`. Matrix products screen
-        a block of nodes at once. Each swap outdates that, so a promising node is
-        looked at again when its turn comes.
-        """
-        least_gain = self.masses.sum() * (ROUNDING - tolerance * self.masses.sum())
-        waiting = [node for node in self.nodes if node >= self.pool.n_fixed]
-        n_swaps = 0
-        while waiting:
-            block = [node for node in waiting[:BLOCK_NODES] if node in self.nodes]
-            del waiting[:BLOCK_NODES]
-            promising = [*compress(block, self._replacements(block)[1] > least_gain)]
-            if len(promising) >= MIN_TURN_NODES:
-                self._turn_towards(promising)
-            for node in promising:
-                n_swaps += node in self.nodes and self._try_swap(node, least_gain)
-        return n_swaps
-
-    def _try_swap(self, node: int, least_gain: float) -> bool:
-        (new,), (gain,), (released,) = self._replacements([node])
-        if gain <= least_gain:
-            return False
-        self._remove(self.nodes.index(node), released)
-        self._insert(new)
-        self._reoptimise()
-        self.fill()  # in case nodes were dropped
-        return True
 
     def _turn_towards(self, nodes: list[int]) -> None:
         """Rotate the basis, so that its last vectors span these nodes' own directions.

@@ -1,0 +1,60 @@
+"""Kernels on dense, sparse and dask rows, and their sums in bounded memory."""
+
+from skherd._kernels._bandwidth import median_distance
+from skherd._kernels._gradients import central_differences, sum_gradients
+from skherd._kernels._memory import check_memory
+from skherd._kernels._rows import (
+    Rows,
+    check_columns,
+    check_finite,
+    check_rows,
+    chunks,
+    column_names,
+    find,
+    is_dask,
+    keys,
+    like,
+    load,
+    merge,
+    row_width,
+    stack,
+)
+from skherd._kernels._sums import kernel_sums, pair_sums
+from skherd._kernels._tiles import (
+    Kernel,
+    KernelLike,
+    Radial,
+    check_kernel,
+    takes_sparse_rows,
+)
+from skherd._kernels._workers import Workers, one_blas_thread
+
+__all__ = [
+    "Kernel",
+    "KernelLike",
+    "Radial",
+    "Rows",
+    "Workers",
+    "central_differences",
+    "check_columns",
+    "check_finite",
+    "check_kernel",
+    "check_memory",
+    "check_rows",
+    "chunks",
+    "column_names",
+    "find",
+    "is_dask",
+    "kernel_sums",
+    "keys",
+    "like",
+    "load",
+    "median_distance",
+    "merge",
+    "one_blas_thread",
+    "pair_sums",
+    "row_width",
+    "stack",
+    "sum_gradients",
+    "takes_sparse_rows",
+]

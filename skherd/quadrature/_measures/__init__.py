@@ -1,0 +1,16 @@
+"""Probability measures whose kernel means can be computed."""
+
+from skherd.quadrature._measures._base import Measure, check_measure
+from skherd.quadrature._measures._box import UniformBox
+from skherd.quadrature._measures._empirical import Empirical
+from skherd.quadrature._measures._mixture import NormalMixture
+from skherd.quadrature._measures._stein import Stein
+
+__all__ = [
+    "Empirical",
+    "Measure",
+    "NormalMixture",
+    "Stein",
+    "UniformBox",
+    "check_measure",
+]

@@ -1,0 +1,230 @@
+"""What herding needs of a measure."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import qmc
+
+from skherd._kernels import (
+    Kernel,
+    KernelLike,
+    Radial,
+    Rows,
+    Workers,
+    central_differences,
+    check_columns,
+    check_finite,
+    check_kernel,
+    check_rows,
+    like,
+    load,
+)
+from skherd._storage import Stored
+from skherd._validation import Floats, Indices, Seed, check_count, make_rng
+
+
+class Measure(Stored, ABC):
+    """Base class of the probability measures that `herd` approximates.
+
+    A subclass sets `n_features`, and writes `sample`, `kernel_mean` and
+    `squared_norm`. Every solver, fixed and moved nodes, `mmd` and `optimal_weights`
+    then work. The hooks get the kernel as the user gave it, or by default an ``RBF``
+    with a length scale for each feature. They should raise a ValueError for a kernel
+    whose mean they do not know.
+
+    Attributes
+    ----------
+    n_features : int
+        The dimension of a point.
+
+    Examples
+    --------
+    The uniform measure on the unit circle, where the trapezoid rule is exact to
+    rounding for any smooth kernel:
+
+    >>> import numpy as np
+    >>> from skherd.quadrature import Measure, herd
+    >>> def on_circle(turns):
+    ...     return np.c_[np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)]
+    >>> class Circle(Measure):
+    ...     n_features = 2
+    ...     grid = on_circle(np.arange(64) / 64)
+    ...
+    ...     def sample(self, n_points, random_state):
+    ...         return on_circle(np.random.default_rng(random_state).random(n_points))
+    ...
+    ...     def kernel_mean(self, kernel, points):
+    ...         return kernel(points, self.grid).mean(axis=1)
+    ...
+    ...     def squared_norm(self, kernel):
+    ...         return self.kernel_mean(kernel, self.grid).mean()
+    >>> rule = herd(Circle(), 12, random_state=0)
+    >>> round(rule.integrate(lambda x: x[:, 0] ** 2), 3)
+    0.5
+    """
+
+    n_features: int
+    _columns: list[Any] | None = None  # of the frame that it was made from
+
+    @abstractmethod
+    def sample(self, n_points: int, random_state: Any) -> ArrayLike:
+        """Return points that cover the measure, from which nodes are chosen.
+
+        Parameters
+        ----------
+        n_points : int
+            How many.
+        random_state : int
+            The seed. Equal seeds must give equal points.
+
+        Returns
+        -------
+        array-like of shape (n_points, n_features)
+            Random or quasi-random draws.
+        """
+
+    @abstractmethod
+    def kernel_mean(self, kernel: KernelLike, points: Any) -> ArrayLike:
+        """Return E k(x, Y) at each point x, for Y drawn from the measure.
+
+        Parameters
+        ----------
+        kernel : kernel object or callable
+            The kernel k.
+        points : ndarray of shape (n_points, n_features)
+            The points.
+
+        Returns
+        -------
+        array-like of shape (n_points,)
+            The means. They must be exact to about the square of the MMD sought.
+        """
+
+    @abstractmethod
+    def squared_norm(self, kernel: KernelLike) -> float:
+        """Return E k(Y, Y'), for two independent draws from the measure.
+
+        Parameters
+        ----------
+        kernel : kernel object or callable
+            The kernel k.
+
+        Returns
+        -------
+        float
+            The mean. An error in it adds directly to the squared MMD.
+        """
+
+    def bounds(self) -> tuple[ArrayLike, ArrayLike]:
+        """Return the box that `move_nodes` keeps to. By default there is none.
+
+        Returns
+        -------
+        low, high : float or array-like of shape (n_features,)
+            The lower and the upper corner.
+        """
+        return -np.inf, np.inf
+
+    # Herding calls the methods below, on rows as its kernel takes them. They check
+    # what the hooks return. Measures of data replace them, to work on threads.
+
+    def _draw(self, count: int, random_state: Seed) -> tuple[Rows, Indices | None]:
+        """Return points that cover the measure, and their rows in the user's data."""
+        drawn = self.sample(count, integer_seed(random_state))
+        return self._points(drawn, f"{type(self).__name__}.sample's result"), None
+
+    def _means(self, kernel: Kernel, points: Rows, workers: Workers) -> Floats:
+        means = self.kernel_mean(kernel.source, points.copy())
+        return self._checked(means, "kernel_mean", points.shape[:1])
+
+    def _squared_norm(self, kernel: Kernel, workers: Workers) -> float:
+        return float(
+            self._checked(self.squared_norm(kernel.source), "squared_norm", ())
+        )
+
+    def _mean_gradients(
+        self, kernel: Kernel, points: Floats, units: Floats, workers: Workers
+    ) -> Floats:
+        """Return the gradient of the kernel mean. `units` are typical distances."""
+        return central_differences(
+            lambda moved: self._means(kernel, moved, workers), points, units
+        )
+
+    def _rows(self) -> Rows | None:
+        """Return the rows that the user gave, if any."""
+        return None
+
+    def _typical_points(self) -> Rows:
+        return self._draw(512, 0)[0]
+
+    def _points(self, nodes: Any, name: str) -> Rows:
+        """Return the user's nodes as the kernel takes them."""
+        check_columns(nodes, name, self._columns)
+        nodes = load(check_rows(nodes, name))
+        check_finite(nodes, name)
+        if nodes.shape[1] != self.n_features:
+            raise ValueError(
+                f"{name} has {nodes.shape[1]} features, but the measure has "
+                f"{self.n_features}."
+            )
+        return like(self._rows(), nodes)
+
+    def _nodes(self, points: Rows) -> Rows:
+        """Return the kernel's points as the user knows them: `_points` undone."""
+        return points
+
+    def _checked(self, result: ArrayLike, hook: str, shape: tuple[int, ...]) -> Floats:
+        values = np.asarray(result, dtype=np.float64)
+        if values.shape != shape or not np.isfinite(values).all():
+            raise ValueError(
+                f"{type(self).__name__}.{hook} must return finite numbers of shape "
+                f"{shape}; got {values!r}, of shape {values.shape}."
+            )
+        return values
+
+
+def check_measure(measure: object) -> Measure:
+    """Return `measure` if it is one."""
+    if not isinstance(measure, Measure):
+        raise ValueError(
+            "measure must be a Measure, such as UniformBox or NormalMixture; got "
+            f"{type(measure).__name__}. For rows of data, use Empirical(X)."
+        )
+    check_count(
+        f"{type(measure).__name__}.n_features", getattr(measure, "n_features", None)
+    )
+    return measure
+
+
+def check_radial(measure: Measure, kernel: KernelLike, min_nu: float = 0) -> Radial:
+    """Return the kernel, if it is one whose mean has a closed form."""
+    checked = check_kernel(kernel, np.zeros((1, measure.n_features)))
+    if not (isinstance(checked, Radial) and checked.nu >= min_nu):
+        raise ValueError(
+            f"The mean of kernel={kernel!r} under {type(measure).__name__} is not "
+            "known. Kernel means are known for UniformBox with RBF or Matern, for "
+            "NormalMixture with RBF, and for Empirical with any kernel. To use this "
+            "kernel, draw samples from the measure and pass Empirical(samples)."
+        )
+    return checked
+
+
+def integer_seed(random_state: Seed) -> int:
+    """Return the seed itself, or one that is drawn from the generator's state."""
+    rng = make_rng(random_state)
+    return int(
+        random_state if isinstance(random_state, Integral) else rng.integers(2**32)
+    )
+
+
+def sobol_points(count: int, n_features: int, random_state: Seed) -> Floats:
+    """Return scrambled Sobol points in the open unit cube."""
+    count = check_count("n_points", count)
+    # Given a generator, scipy would spawn from its first seed and ignore its state.
+    sampler = qmc.Sobol(
+        n_features, rng=np.random.default_rng(integer_seed(random_state))
+    )
+    return sampler.random_base2((count - 1).bit_length())[:count] + 2.0**-31

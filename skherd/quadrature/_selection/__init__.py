@@ -1,0 +1,23 @@
+"""Choosing weighted nodes from a pool of candidates. It knows no measure."""
+
+from skherd.quadrature._selection._pool import (
+    ROUNDING,
+    Pool,
+    Probes,
+    WeightedNodes,
+    check_square,
+)
+from skherd.quadrature._selection._select import Selection, select
+from skherd.quadrature._selection._settings import Settings, check_settings
+
+__all__ = [
+    "ROUNDING",
+    "Pool",
+    "Probes",
+    "Selection",
+    "Settings",
+    "WeightedNodes",
+    "check_settings",
+    "check_square",
+    "select",
+]
