@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from skherd._data import as_numbers, unmasked
 from skherd._validation import Floats, Indices
 
 Rows: TypeAlias = Any
@@ -27,9 +28,13 @@ def check_rows(
     Unless `lazy`, a dask array with an unknown number of rows has them counted.
     """
     if not is_dask(X):
+        numbers = as_numbers(X, name)
         try:
             return check_array(
-                X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator
+                numbers,
+                accept_sparse="csr",
+                ensure_all_finite=False,
+                estimator=estimator,
             )
         except ValueError as error:
             raise ValueError(
@@ -47,19 +52,6 @@ def check_rows(
     return X.rechunk({1: -1})
 
 
-def column_names(X: Any) -> list[str] | None:
-    """Return the names of a frame's columns, if they are strings."""
-    names = list(getattr(X, "columns", []))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def check_columns(X: Any, name: str, expected: list[str] | None) -> None:
-    """Refuse a frame that has the expected columns in other places."""
-    names = column_names(X)
-    if names and expected and names != expected and set(names) & set(expected):
-        raise ValueError(f"{name} must have the columns {expected}; got {names}.")
-
-
 def check_finite(X: Rows, name: str = "X", offset: int = 0) -> None:
     """Refuse a table with a NaN or an infinity, and name the first such row."""
     if is_dask(X):
@@ -73,7 +65,7 @@ def check_finite(X: Rows, name: str = "X", offset: int = 0) -> None:
         )
         return
     for rows in chunks(X):
-        chunk = X[rows]
+        chunk = unmasked(X[rows])  # a dask array's blocks may be masked
         values = chunk.data if sparse.issparse(chunk) else chunk
         if not np.isfinite(values).all():
             entries = sparse.coo_array(chunk)

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as gp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from skherd._data import unmasked
 from skherd._kernels import _profiles
 from skherd._kernels._rows import Rows, chunks, like
 from skherd._validation import Floats
@@ -60,7 +61,7 @@ class UsersKernel(Kernel):
         return like(self.template, X)
 
     def between(self, first: Rows, second: Rows) -> Floats:
-        result: Any = self.source(first, second)
+        result: Any = unmasked(self.source(first, second))
         values = np.array(
             result.toarray() if sparse.issparse(result) else result, dtype=np.float64
         )

@@ -1,22 +1,25 @@
 """Threads that share the work, and the bars that show its progress."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
+from threading import Lock
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import cpu_count
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
+from skherd._progress import ProgressBar
 from skherd._validation import check_flag
 
 
 @dataclass(frozen=True)
 class Workers:
-    """How many threads share the tiles, and whether they show progress."""
+    """How many threads share the jobs, and whether they show progress."""
 
     n_jobs: int | None = None
     verbose: bool = False
@@ -29,21 +32,51 @@ class Workers:
             )
         check_flag("verbose", self.verbose)
 
-    def bar(self, label: str, steps: Iterable | None = None, **options: Any) -> tqdm:
-        return tqdm(steps, desc=label, disable=not self.verbose, **options)
+    def bar(
+        self, label: str, steps: Iterable | None = None, **options: Any
+    ) -> ProgressBar:
+        return ProgressBar(steps, desc=label, disable=not self.verbose, **options)
 
-    def map(self, function: Callable, jobs: list) -> Iterator:
+    def map(
+        self, function: Callable, jobs: Sequence, label: str = "Kernel means"
+    ) -> Iterator:
         """Yield the results in order, so that sums ignore the number of threads."""
-        run = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
-        results = run(delayed(function)(job) for job in jobs)
-        return iter(self.bar("Kernel means", results, total=len(jobs)))
+        # The jobs share memory, so of joblib's settings only n_jobs can apply.
+        n_jobs = self.n_jobs or get_active_backend()[1] or 1
+        n_threads = min(n_jobs if n_jobs > 0 else cpu_count() + 1 + n_jobs, len(jobs))
+        with ThreadPoolExecutor(max(n_threads, 1)) as threads:
+            results = (threads.map if n_threads > 1 else map)(function, jobs)
+            try:
+                yield from self.bar(label, results, total=len(jobs))
+            finally:
+                threads.shutdown(cancel_futures=True)
 
 
-def one_blas_thread() -> AbstractContextManager:
-    """Keep BLAS's own threads, which tiles are too small for, out of the way."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _SharedBlasLimit:
+    """A limit for the whole process: the first in sets it, the last out lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.n_users, self.limit = Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.n_users:
+                self.limit.enter_context(_blas_pools().limit(limits=1))
+            self.n_users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.n_users -= 1
+                if not self.n_users:
+                    self.limit.close()
+
+
+# Keeps BLAS's own threads, which tiles are too small for, out of the way.
+one_blas_thread = _SharedBlasLimit()
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
+from skherd._nnls import nnls
 from skherd._validation import (
     Floats,
     check_count,
@@ -171,4 +171,4 @@ def _project_on_cone(slopes: Floats, gram: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
     kept = values > 1e-14 * values[-1]
     roots, axes = np.sqrt(values[kept]), vectors[:, kept].T
-    return nnls(roots[:, None] * axes, axes @ slopes / roots, maxiter=30 * len(gram))[0]
+    return nnls(roots[:, None] * axes, axes @ slopes / roots)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 from sklearn.exceptions import ConvergenceWarning
 
+from skherd._data import as_numbers
 from skherd._validation import Floats, check_count, check_number
 from skherd.frank_wolfe._base import Solver
 from skherd.frank_wolfe._polytope import PolytopeProblem
@@ -123,7 +124,7 @@ def _lies_above_tangent(fun: Callable, problem: PolytopeProblem, value: float) -
 
 
 def _value(fun: Callable, x: Floats, shape: tuple[int, ...]) -> float:
-    value = np.asarray(fun(x.reshape(shape).copy()), dtype=float)
+    value = np.asarray(as_numbers(fun(x.reshape(shape).copy()), "fun"), dtype=float)
     if value.size != 1 or not np.isfinite(value).all():
         raise ValueError(f"fun must return one finite number; got {value}.")
     return value.item()

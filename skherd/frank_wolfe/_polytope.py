@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
+from skherd._data import as_numbers
 from skherd._validation import Floats
 from skherd.frank_wolfe._problem import Rays
 from skherd.frank_wolfe._regions import Region
@@ -143,7 +144,8 @@ class PolytopeProblem:
 
     def _call(self, name: str, function: Callable, argument: Floats) -> Floats:
         """Call the user's function on a copy, and return its checked, flat result."""
-        result = np.array(function(argument.reshape(self.shape).copy()), dtype=float)
+        returned = function(argument.reshape(self.shape).copy())
+        result = np.array(as_numbers(returned, name), dtype=float)
         if result.shape != self.shape:
             raise ValueError(
                 f"{name} must return the region's shape {self.shape}; "

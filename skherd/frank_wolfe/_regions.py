@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils import check_array
 
+from skherd._data import as_numbers
 from skherd._storage import Stored
 from skherd._validation import Floats, check_count, check_number
 
@@ -120,7 +121,10 @@ class ConvexHull(Stored):
 
     def __init__(self, points: ArrayLike) -> None:
         self.points = check_array(
-            points, dtype=np.float64, copy=True, input_name="points"
+            as_numbers(points, "points"),
+            dtype=np.float64,
+            copy=True,
+            input_name="points",
         )
         self.shape = self.points.shape[1:]
 

@@ -14,8 +14,9 @@ from sklearn.base import (
     clone,
 )
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from skherd._data import check_columns, warn_if_misaligned
 from skherd._kernels import (
     KernelLike,
     Rows,
@@ -208,8 +209,7 @@ class KernelHerdingSampler(
             rule = herd(measure, random_state=rng, **self._options())
             mass = X.shape[0] if weights is None else weights.sum()
             stream = StreamBuffer(self._options(), int(rng.integers(2**63)))
-            self._keep(stream.add_rule(rule, mass, X.shape[0]))
-            self._derived["rule"] = rule
+            self._keep(stream.add_rule(rule, mass, X.shape[0]), rule=rule)
         return self
 
     def partial_fit(
@@ -267,13 +267,14 @@ class KernelHerdingSampler(
         ndarray or dask array of shape (n_samples, n_chosen)
             ``k(X, nodes_) @ k(nodes_, nodes_)^(-1/2)``, in single precision if X is.
         """
-        nodes = self.nodes_
+        stream, derived = self._current()
         checked = check_rows(X, estimator=self, lazy=True)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        kernel = check_kernel(self.kernel_, nodes)
-        if "whitener" not in self._derived:
-            self._derived["whitener"] = make_whitener(kernel, nodes)
-        return features(checked, kernel, nodes, self._derived["whitener"])
+        check_columns(self, X, reset=False)
+        nodes = derived["rule"].nodes
+        kernel = check_kernel(stream.options["kernel"], nodes)
+        if "whitener" not in derived:
+            derived["whitener"] = make_whitener(kernel, nodes)
+        return features(checked, kernel, nodes, derived["whitener"])
 
     def integrate(self, f: Callable[[Any], ArrayLike] | ArrayLike) -> float | Floats:
         """Estimate the weighted mean of `f` over all rows, from the nodes alone.
@@ -293,7 +294,7 @@ class KernelHerdingSampler(
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if "whitener" in state.get("_derived", {}):  # large, and quick to make again
-            state["_derived"] = {"rule": self._rule()}
+            state["_derived"] = {"rule": state["_derived"]["rule"]}
         return state
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -310,15 +311,23 @@ class KernelHerdingSampler(
         return len(self.weights_)
 
     def _rule(self) -> QuadratureRule:
-        check_is_fitted(self)
-        if "rule" not in self._derived:
-            self._derived["rule"] = StreamBuffer(**self._stream).summary()
-        return self._derived["rule"]
+        return self._current()[1]["rule"]
 
-    def _keep(self, stream: StreamBuffer) -> None:
-        self._stream, self.n_samples_seen_ = vars(stream), stream.n_seen
-        # Filled on demand. Two threads that do so at once store the same values.
-        self._derived: dict[str, Any] = {}
+    def _current(self) -> tuple[StreamBuffer, dict[str, Any]]:
+        """Return the stream, and the cache of what derives from it, with its rule."""
+        check_is_fitted(self)
+        # The two are read, as they are written, in one step. So a reader beside a
+        # writer fills the cache of the stream that it read, and never a newer one.
+        state = vars(self).copy()
+        stream, derived = StreamBuffer(**state["_stream"]), state["_derived"]
+        if "rule" not in derived:
+            derived["rule"] = stream.summary()
+        return stream, derived
+
+    def _keep(self, stream: StreamBuffer, **derived: Any) -> None:
+        self.__dict__.update(
+            _stream=vars(stream), _derived=derived, n_samples_seen_=stream.n_seen
+        )
 
     def _check_params(self) -> None:
         _check_settings(
@@ -338,7 +347,8 @@ class KernelHerdingSampler(
         self, X: Any, sample_weight: ArrayLike | None, reset: bool
     ) -> tuple[Rows, Floats | None]:
         checked = check_rows(X, estimator=self)
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        check_columns(self, X, reset=reset)
+        warn_if_misaligned(X, sample_weight=sample_weight)
         if sample_weight is None:
             return checked, None
         return checked, check_masses(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skherd._kernels import Rows, check_columns, check_rows, like
+from skherd._data import check_same_labels, column_labels, fitted_labels
+from skherd._kernels import Rows, check_rows, like
 from skherd.herding import KernelHerdingSampler
 from skherd.plot._axes import get_axes
 from skherd.quadrature import QuadratureRule
@@ -61,7 +62,8 @@ def plot_convergence(
         )
     ax.set(xscale="log", xlabel="Nodes", ylabel="MMD")
     ax.set_yscale("log", nonpositive="mask")
-    ax.legend()
+    for text in ax.legend().get_texts():
+        text.set_parse_math(False)
     return ax
 
 
@@ -100,9 +102,10 @@ def plot_nodes(
     """
     rule = _rule_of(sampler_or_rule)
     width = rule.nodes.shape[1]
-    names = getattr(X, "columns", [f"x{axis}" for axis in range(min(width, 2))])
-    names = getattr(sampler_or_rule, "feature_names_in_", names)
-    check_columns(X, "X", list(names))
+    is_rule = isinstance(sampler_or_rule, QuadratureRule)
+    fitted = None if is_rule else fitted_labels(sampler_or_rule)
+    check_same_labels(column_labels(X), fitted, "X")
+    names = fitted or column_labels(X) or ["x0", "x1"]
     rows = None if X is None else check_rows(X)
     if rows is not None and rows.shape[1] != width:
         raise ValueError(f"X has {rows.shape[1]} features, but the nodes have {width}.")
@@ -114,7 +117,8 @@ def plot_nodes(
     x, y = _plane(rule.nodes, rule.weights)
     areas = rule.weights * min(4000, 400 / rule.weights.max())
     ax.scatter(x, y, s=areas, alpha=0.8, edgecolors="white", label="Nodes")
-    ax.set(xlabel=names[0], ylabel=names[1] if width > 1 else "Weight")
+    ax.set_xlabel(str(names[0]), parse_math=False)
+    ax.set_ylabel(str(names[1]) if width > 1 else "Weight", parse_math=False)
     return ax
 
 

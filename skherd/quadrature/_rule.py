@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skherd._data import as_numbers, unmasked
 from skherd._storage import Stored
 from skherd._validation import Floats, Indices
 
@@ -94,7 +95,8 @@ class QuadratureRule(Stored):
         float or ndarray of shape (...)
             The weighted sum of the values.
         """
-        values = np.asarray(f(self.nodes.copy()) if callable(f) else f)
+        given: Any = unmasked(f(self.nodes.copy()) if callable(f) else f)
+        values = np.asarray(given if np.iscomplexobj(given) else as_numbers(given, "f"))
         if values.shape[:1] != self.weights.shape or values.dtype.kind not in "biufc":
             raise ValueError(
                 f"f must give numbers for each of the {len(self.weights)} nodes, along "

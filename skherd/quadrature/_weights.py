@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import nnls
 
+from skherd._data import warn_if_misaligned
 from skherd._kernels import (
     KernelLike,
     Workers,
@@ -13,6 +13,7 @@ from skherd._kernels import (
     kernel_sums,
     one_blas_thread,
 )
+from skherd._nnls import nnls
 from skherd._validation import Floats, check_masses
 from skherd.quadrature._candidates import make_pool
 from skherd.quadrature._default_kernel import choose_kernel
@@ -75,7 +76,7 @@ def simplex_weights(gram: Floats, means: Floats, shift: float) -> Floats:
     root = np.sqrt(np.maximum(values, 0) / shift)[:, None] * vectors.T
     system = np.vstack([root, np.ones(len(means))])
     target = np.append(np.zeros(len(means)), 1.0)
-    masses = nnls(system, target, maxiter=30 * len(means))[0]
+    masses = nnls(system, target)
     return masses / masses.sum()
 
 
@@ -118,6 +119,7 @@ def mmd(
     True
     """
     points = check_measure(measure)._points(nodes, "nodes")
+    warn_if_misaligned(nodes, weights=weights)
     size, workers = points.shape[0], Workers(n_jobs)
     weights = (
         np.ones(size) if weights is None else check_masses("weights", weights, size)

@@ -8,6 +8,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import chi2_kernel
 
 from skherd import KernelHerdingSampler
+from skherd.herding._stream import StreamBuffer
 from skherd.quadrature import Empirical, mmd
 
 X = np.random.default_rng(0).normal(size=(2000, 4))
@@ -180,3 +181,18 @@ def test_results_are_copies_and_pickles_hold_no_features():
     sampler.transform(normal(1, 3))
     assert sampler.weights_.sum() == pytest.approx(1)
     assert len(pickle.dumps(sampler)) == size
+
+
+@pytest.mark.parametrize("read", [lambda s: s.nodes_, lambda s: s.transform(X[:1])])
+def test_a_batch_that_arrives_during_a_read_is_not_hidden(read, monkeypatch):
+    sampler, summary = make().partial_fit(X[:50]), StreamBuffer.summary
+
+    def interrupted(stream):
+        monkeypatch.setattr(StreamBuffer, "summary", summary)
+        sampler.partial_fit(X[:50] + 50)
+        return summary(stream)
+
+    monkeypatch.setattr(StreamBuffer, "summary", interrupted)
+    read(sampler)
+    twin = make().partial_fit(X[:50]).partial_fit(X[:50] + 50)
+    assert_array_equal(sampler.transform(X[:3]), twin.transform(X[:3]))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import qmc
 
+from skherd._data import as_numbers, check_same_labels, column_labels, row_index
 from skherd._kernels import (
     Kernel,
     KernelLike,
@@ -15,7 +16,6 @@ from skherd._kernels import (
     Rows,
     Workers,
     central_differences,
-    check_columns,
     check_finite,
     check_kernel,
     check_rows,
@@ -67,7 +67,7 @@ class Measure(Stored, ABC):
     """
 
     n_features: int
-    _columns: list[Any] | None = None  # of the frame that it was made from
+    _columns: list[str] | None = None  # of the frame that it was made from
 
     @abstractmethod
     def sample(self, n_points: int, random_state: Any) -> ArrayLike:
@@ -162,7 +162,7 @@ class Measure(Stored, ABC):
 
     def _points(self, nodes: Any, name: str) -> Rows:
         """Return the user's nodes as the kernel takes them."""
-        check_columns(nodes, name, self._columns)
+        check_same_labels(column_labels(nodes), self._columns, name)
         nodes = load(check_rows(nodes, name))
         check_finite(nodes, name)
         if nodes.shape[1] != self.n_features:
@@ -177,7 +177,7 @@ class Measure(Stored, ABC):
         return points
 
     def _checked(self, result: ArrayLike, hook: str, shape: tuple[int, ...]) -> Floats:
-        values = np.asarray(result, dtype=np.float64)
+        values = np.asarray(as_numbers(result, hook), dtype=np.float64)
         if values.shape != shape or not np.isfinite(values).all():
             raise ValueError(
                 f"{type(self).__name__}.{hook} must return finite numbers of shape "
@@ -210,6 +210,14 @@ def check_radial(measure: Measure, kernel: KernelLike, min_nu: float = 0) -> Rad
             "kernel, draw samples from the measure and pass Empirical(samples)."
         )
     return checked
+
+
+def labels_of(features: Any) -> list[str] | None:
+    """Return, as text, the labels of a frame's columns or of a Series' entries."""
+    labels = column_labels(features)
+    if labels is None and (index := row_index(features)) is not None:
+        labels = list(index)
+    return None if labels is None else [str(label) for label in labels]
 
 
 def integer_seed(random_state: Seed) -> int:

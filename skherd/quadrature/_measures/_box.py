@@ -6,9 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erf, gammainccinv, gammaincinv
 
+from skherd._data import as_numbers, check_same_labels
 from skherd._kernels import KernelLike, Radial
 from skherd._validation import Floats, Seed
-from skherd.quadrature._measures._base import Measure, check_radial, sobol_points
+from skherd.quadrature._measures._base import (
+    Measure,
+    check_radial,
+    labels_of,
+    sobol_points,
+)
 
 
 class UniformBox(Measure):
@@ -29,6 +35,9 @@ class UniformBox(Measure):
     """
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        self._columns = labels_of(low) or labels_of(high)
+        check_same_labels(labels_of(high), self._columns, "high")
+        low, high = as_numbers(low, "low"), as_numbers(high, "high")
         try:
             corners = np.array(np.broadcast_arrays(*np.atleast_1d(low, high)), float)
         except (TypeError, ValueError) as error:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skherd._data import warn_if_misaligned
 from skherd._kernels import (
     Kernel,
     KernelLike,
@@ -13,7 +14,6 @@ from skherd._kernels import (
     check_finite,
     check_kernel,
     check_rows,
-    column_names,
     kernel_sums,
     load,
     median_distance,
@@ -29,7 +29,7 @@ from skherd._validation import (
     check_masses,
     make_rng,
 )
-from skherd.quadrature._measures._base import Measure
+from skherd.quadrature._measures._base import Measure, labels_of
 
 ALL_PAIRS = 8192  # up to this many rows, herding reports an exact MMD
 
@@ -54,11 +54,12 @@ class Empirical(Measure):
     """
 
     def __init__(self, X: Any, weights: ArrayLike | None = None) -> None:
-        self.X, self._columns = check_rows(X), column_names(X)
+        self.X, self._columns = check_rows(X), labels_of(X)
         check_finite(self.X)
         size, self.n_features = self.X.shape
         self.weights = None
         if weights is not None:
+            warn_if_misaligned(X, weights=weights)
             self.weights = check_masses("weights", weights, size)
             size = int(np.count_nonzero(self.weights))
         self._size = size  # rows of positive weight

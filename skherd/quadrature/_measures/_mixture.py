@@ -8,9 +8,15 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 from sklearn.utils import check_array
 
+from skherd._data import as_numbers, check_same_labels, warn_if_misaligned
 from skherd._kernels import KernelLike, Radial
 from skherd._validation import Floats, Seed, check_weights
-from skherd.quadrature._measures._base import Measure, check_radial, sobol_points
+from skherd.quadrature._measures._base import (
+    Measure,
+    check_radial,
+    labels_of,
+    sobol_points,
+)
 
 
 class NormalMixture(Measure):
@@ -38,6 +44,15 @@ class NormalMixture(Measure):
     def __init__(
         self, means: ArrayLike, covariances: ArrayLike, weights: ArrayLike | None = None
     ) -> None:
+        self._columns = labels_of(means) or labels_of(covariances)
+        matrices = (
+            covariances if isinstance(covariances, list | tuple) else [covariances]
+        )
+        for matrix in matrices:
+            check_same_labels(labels_of(matrix), self._columns, "covariances")
+        warn_if_misaligned(means, weights=weights)
+        means = as_numbers(means, "means")
+        covariances = as_numbers(covariances, "covariances")
         self.means = check_array(
             np.atleast_2d(means), dtype=np.float64, copy=True, input_name="means"
         )

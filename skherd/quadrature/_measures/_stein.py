@@ -8,14 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
+from skherd._data import check_same_labels, warn_if_misaligned
 from skherd._kernels import (
     Kernel,
     KernelLike,
     Workers,
-    check_columns,
     check_finite,
     check_rows,
-    column_names,
     find,
     like,
     median_distance,
@@ -28,7 +27,7 @@ from skherd._validation import (
     check_number,
     make_rng,
 )
-from skherd.quadrature._measures._base import Measure
+from skherd.quadrature._measures._base import Measure, labels_of
 
 
 class SteinKernel(Kernel):
@@ -98,8 +97,10 @@ class Stein(Measure):
                 f"scores must have the shape of samples, {self.samples.shape}; "
                 f"got {self.scores.shape}."
             )
-        self.n_features, self._columns = self.samples.shape[1], column_names(samples)
-        check_columns(scores, "scores", self._columns)
+        self.n_features, self._columns = self.samples.shape[1], labels_of(samples)
+        warn_if_misaligned(samples, scores=scores)
+        if set(labels_of(scores) or ()) & set(self._columns or ()):  # else "d_x", say
+            check_same_labels(labels_of(scores), self._columns, "scores")
         # By Stein's identity, each term has the mean -n_features under the target.
         if np.vdot(self.samples - self.samples.mean(axis=0), self.scores) > 0:
             warnings.warn(

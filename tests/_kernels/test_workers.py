@@ -1,0 +1,82 @@
+"""Herding leaves the rest of the process as it found it."""
+
+import subprocess
+import sys
+import threading
+import time
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from skherd import KernelHerdingSampler
+from skherd._kernels import Workers, one_blas_thread
+
+X = np.random.default_rng(0).normal(size=(1200, 3))
+
+
+def blas_threads():
+    return {
+        pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+    }
+
+
+def test_overlapping_fits_restore_blas_when_the_last_ends():
+    with threadpool_limits(2):
+        before = blas_threads()
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
+
+
+def test_a_fit_leaves_the_start_method_open_and_no_thread_behind():
+    program = """
+import multiprocessing, threading, numpy, skherd
+skherd.KernelHerdingSampler(3, n_jobs=2).fit(numpy.random.rand(1200, 2))
+multiprocessing.set_start_method("spawn")
+assert threading.active_count() == 1
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"prefer": "processes"},
+        {"backend": "multiprocessing", "n_jobs": 2},
+        {"backend": "loky", "n_jobs": -1},
+        {"backend": "sequential"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_joblibs_settings_change_nothing(config, n_jobs):
+    sampler = KernelHerdingSampler(5, solver="corrective", n_jobs=n_jobs)
+    expected = sampler.fit(X).weights_
+    with joblib.parallel_config(**config):
+        assert_array_equal(sampler.fit(X).weights_, expected)
+
+
+def test_jobs_run_on_several_threads():
+    meeting = threading.Barrier(2, timeout=60)
+    assert sorted(Workers(2).map(lambda job: meeting.wait(), [0, 1])) == [0, 1]
+
+
+def test_an_interruption_drops_the_jobs_that_wait():
+    started = []
+
+    def job(number):
+        started.append(number)
+        if number == 3:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(Workers(2).map(job, range(5000)))
+    assert len(started) < 5000
