@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array
 
 from skherd._batch import solve_exactly
 from skherd._storage import Stored
@@ -16,8 +15,7 @@ from skherd.aggregation._base import Aggregator
 from skherd.aggregation._checks import (
     check_outcomes,
     check_sample_weight,
-    unmasked,
-    without_dates,
+    check_table,
 )
 from skherd.mirror._losses import check_loss, mean_losses
 
@@ -89,8 +87,7 @@ def hindsight(
     (array([0.75, 0.25]), 1.0, 0.0)
     """
     checked_loss = check_loss(loss, quantile)
-    forecasts = without_dates(unmasked(forecasts))
-    table = check_array(forecasts, dtype=np.float64, ensure_all_finite=False)
+    table = check_table(forecasts, "forecasts")
     weight = check_sample_weight(sample_weight, len(table), allow_all_zero=False)
     outcomes = check_outcomes(y_true, weight, checked_loss, "y_true")
     counted = weight > 0

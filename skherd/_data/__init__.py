@@ -1,6 +1,12 @@
 """Users' arrays, frames and labels, and sample weights for nested estimators."""
 
-from skherd._data._frames import as_frame, column_labels, is_missing, take_rows
+from skherd._data._frames import (
+    as_frame,
+    column_labels,
+    is_missing,
+    take_columns,
+    take_rows,
+)
 from skherd._data._labels import (
     by_label,
     check_columns,
@@ -26,6 +32,7 @@ __all__ = [
     "is_missing",
     "is_plain",
     "row_index",
+    "take_columns",
     "take_rows",
     "takes_weights",
     "unmasked",

@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_like_dataframe
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
 
@@ -47,6 +48,11 @@ def take_rows(X: Any, rows: Any) -> Any:
     table = as_frame(X)
     wrapped = as_series(X) if table is None else table
     return _safe_indexing(X, rows) if wrapped is None else wrapped[rows].to_native()
+
+
+def take_columns(X: Any, columns: NDArray) -> Any:
+    """Return columns of a table of numbers, such as a kernel matrix, by position."""
+    return X.tocsr()[:, columns] if issparse(X) else np.asarray(X)[:, columns]
 
 
 def is_missing(values: NDArray) -> NDArray[np.bool_]:

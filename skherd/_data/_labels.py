@@ -66,26 +66,32 @@ def check_same_labels(
 
 
 def by_label(
-    values: Any, name: str, *namings: Sequence[Any] | None, optional: Sequence[str] = ()
+    values: Any,
+    name: str,
+    *namings: Sequence[Any] | None,
+    optional: Sequence[str] = (),
+    kind: str = "the experts",
 ) -> Any:
     """Return a dict or a Series in the order of the first of `namings` that it fits.
 
     It may also have the labels in `optional`. Values without labels come back
-    untouched, and so does a Series that is merely numbered.
+    untouched, and so does a Series that is merely numbered. Errors call the
+    labels `kind`.
     """
     if not (isinstance(values, Mapping) or is_pandas_series(values)):
         return values
     labels = list(values.keys())
     keys = _as_text(labels)
     known = [_as_text(naming) for naming in namings if naming is not None]
+    if not known:
+        return values
     lookup = dict(zip(keys, (value for _, value in values.items()), strict=True))
     for names in known:
         if len(lookup) == len(keys) and {*names} <= {*keys} <= {*names, *optional}:
             return [lookup[key] for key in names]
-    if is_pandas_series(values) and (not known or _is_numbering(keys)):
+    if is_pandas_series(values) and _is_numbering(keys):
         return values
-    wanted = known[0] if known else "nothing, as there are no labels to match"
-    message = f"{name} must name {wanted}; got {labels}."
+    message = f"{name} must name {kind} {known[0]}; got {labels}."
     if (
         isinstance(values, Mapping)
         or any(isinstance(label, str) for label in labels)

@@ -143,11 +143,11 @@ def _request_weights(estimator: Any, transformers: bool) -> None:
     """Let the models request the weights, and all else that could take them decline."""
     final = {id(model) for model in _final_models(estimator)}
     for part in _nested(estimator):
-        if _has_weight(part, "fit"):
-            wanted = id(part) in final or (transformers and _is_weighted(part))
-            part.set_fit_request(sample_weight=wanted)
-        if _has_weight(part, "score") and hasattr(part, "set_score_request"):
-            part.set_score_request(sample_weight=False)
+        wanted = id(part) in final or (transformers and _is_weighted(part))
+        requests = {"fit": wanted, "partial_fit": wanted, "score": False}
+        for method, request in requests.items():
+            if _has_weight(part, method) and hasattr(part, f"set_{method}_request"):
+                getattr(part, f"set_{method}_request")(sample_weight=request)
         if isinstance(getattr(part, "scoring", None), str) and _is_router(part):
             part.scoring = get_scorer(part.scoring)
         if hasattr(getattr(part, "scoring", None), "set_score_request"):

@@ -7,48 +7,32 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 
+from skherd._data import as_numbers, is_plain, row_index, unmasked, warn_if_backwards
 from skherd._validation import Floats, Indices, check_weights
 from skherd.mirror._losses import all_finite
 from skherd.mirror._recurrences import PERCENTAGE, Loss
 
 
-def is_plain(array: Any, ndim: int) -> bool:
-    """Tell whether conversion, which costs more than a row's update, is needless."""
-    return (
-        type(array) is np.ndarray
-        and array.dtype == np.float64
-        and array.ndim == ndim
-        and array.size > 0
+def check_table(X: Any, name: str = "X", estimator: Any = None) -> Floats:
+    """Return a table of floats, in which NaN stands for every missing cell."""
+    if is_plain(X, 2):
+        return X
+    return check_array(
+        as_numbers(X, name),
+        dtype=np.float64,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name=name,
     )
 
 
-def unmasked(array: Any) -> Any:
-    """Turn masked entries into NaN; conversion would expose what lies beneath."""
-    if isinstance(array, np.ma.MaskedArray):
-        return np.ma.filled(array.astype(np.float64), np.nan)
-    return array
-
-
-def without_dates(forecasts: Any) -> Any:
-    """Refuse a frame's column of times, which conversion may turn into an expert."""
-    if hasattr(forecasts, "columns") and hasattr(forecasts, "dtypes"):
-        for name, dtype in zip(forecasts.columns, forecasts.dtypes, strict=True):
-            if str(dtype).lower().startswith(("date", "time", "duration", "period")):
-                raise ValueError(
-                    f"Column {name!r} holds {dtype}, but every column must be an "
-                    "expert's forecasts. Drop it."
-                )
-    return forecasts
-
-
-def by_name(prior: Any, names: list[str], allowed: Sequence[str] = ()) -> Any:
-    """Put a dict or a labelled Series in the experts' order."""
-    labels = list(prior.keys()) if hasattr(prior, "keys") else []
-    if not any(isinstance(label, str) for label in labels):
-        return prior
-    if not set(names) <= set(labels) <= {*names, *allowed}:
-        raise ValueError(f"prior must name the experts {names}; got {labels}.")
-    return [prior[name] for name in names]
+def check_time_order(model: Any, X: Any, blocks: Any = None) -> None:
+    """Warn if X's index or the blocks go back in time, also since the last call."""
+    for name, labels in ("the index of X", row_index(X)), ("blocks", blocks):
+        if labels is not None:
+            before = vars(model).get("_last_times", {})
+            last = warn_if_backwards(labels, name, before.get(name))
+            model._last_times = {**before, name: last}
 
 
 def as_column(y: ArrayLike, n_rows: int, dtype: Any, name: str = "y") -> NDArray:
@@ -62,7 +46,7 @@ def as_column(y: ArrayLike, n_rows: int, dtype: Any, name: str = "y") -> NDArray
         if np.isscalar(y):
             raise ValueError(f"{name} must list a value per row; got {y!r} alone.")
         column = check_array(
-            unmasked(y),
+            unmasked(y) if dtype is None else as_numbers(y, name),
             dtype=dtype,
             ensure_2d=False,
             ensure_all_finite=False,

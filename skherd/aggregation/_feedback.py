@@ -5,8 +5,8 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skherd._data import is_missing
 from skherd._validation import Floats, Indices
-from skherd.aggregation._labels import is_missing
 
 
 class Clock(TypedDict):

@@ -2,23 +2,27 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
+from skherd._data import (
+    by_label,
+    check_columns,
+    fitted_labels,
+    is_plain,
+    unmasked,
+    warn_if_misaligned,
+)
 from skherd._storage import Stored
 from skherd._validation import Floats, check_count, unchanged_on_error
 from skherd.aggregation._base import Aggregator
 from skherd.aggregation._checks import (
-    by_name,
     check_forecasts,
     check_outcomes,
     check_sample_weight,
-    is_plain,
-    unmasked,
-    without_dates,
+    check_table,
+    check_time_order,
 )
 from skherd.aggregation._feedback import start_clock
 from skherd.aggregation._stream import learn, newest_predictions
@@ -46,7 +50,7 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         refuse it.
     prior : array-like of shape (n_experts,) or dict, default=None
         The first weights, up to a factor. An expert of prior 0 is left out. A dict or
-        a Series with string labels is matched to the columns by name.
+        a Series is matched to the columns by label.
     average : bool, default=False
         Whether `weights_` and `predict` use the mean of the weights played so far.
     delay : int, default=0
@@ -231,18 +235,24 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
             )
             outcomes = check_outcomes(y, weight, stream["loss"])
             check_forecasts(forecasts, stream["prior"], self._names)
+            blocks = unmasked(blocks)
             self._stream, issued = learn(stream, (forecasts, outcomes, weight), blocks)
+            warn_if_misaligned(X, y=y, sample_weight=sample_weight, blocks=blocks)
+            check_time_order(self, X, blocks)
         return issued
 
     def _reset(self) -> None:
         n_experts = self.n_features_in_
-        unnamed = (f"x{column}" for column in range(n_experts))
+        self.__dict__.pop("_last_times", None)
         clock = start_clock(
             check_count("delay", self.delay, 0),
             check_count("block_size", self.block_size),
         )
-        names = list(getattr(self, "feature_names_in_", unnamed))
-        prior = check_prior(by_name(self.prior, names), n_experts)
+        labels, unnamed = fitted_labels(self), [f"x{i}" for i in range(n_experts)]
+        prior = check_prior(by_label(self.prior, "prior", labels, unnamed), n_experts)
+        # Columns that pandas has merely numbered are named as an array's are.
+        numbered = vars(self).get("_column_labels") == [*map(str, range(n_experts))]
+        names = unnamed if numbered or labels is None else labels
         self._open(names, check_loss(self.loss, self.quantile), prior, clock)
 
     def _convert(self, X: Any, reset: bool) -> Floats:
@@ -253,7 +263,6 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
             and "feature_names_in_" not in vars(self)
         ):
             return X
-        X = without_dates(unmasked(X))
-        return validate_data(
-            self, X, reset=reset, dtype=np.float64, ensure_all_finite=False
-        )
+        forecasts = check_table(X, estimator=self)
+        check_columns(self, X, reset=reset)
+        return forecasts

@@ -3,16 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm import tqdm
 
+from skherd._progress import ProgressBar
 from skherd._validation import Floats, Indices
-from skherd.aggregation._labels import encode
-from skherd.aggregation._members import (
+from skherd.aggregation._ensemble._labels import encode
+from skherd.aggregation._ensemble._members import (
+    Member,
     Params,
-    consult,
-    fitted,
     is_frozen,
     subset,
 )
@@ -40,64 +40,63 @@ class Targets(NamedTuple):
         """Return what the rule aims at: y, or probability 1 for the true class."""
         return self.y if self.classes is None else np.ones(len(self.y))
 
-    def forecasts(self, opinions: Floats) -> Floats:
-        """Return what the rule scores, from opinions of shape (n_rows, ..., width)."""
+    def forecasts(self, predictions: Floats) -> Floats:
+        """Return what the rule scores, from an array of shape (n_rows, ..., width)."""
         if self.classes is None:
-            return opinions[..., 0]
+            return predictions[..., 0]
         columns = encode(self.y, self.classes, self.sample_weight)
-        true_class = opinions[np.arange(len(columns)), ..., columns]
+        true_class = predictions[np.arange(len(columns)), ..., columns]
         return np.maximum(true_class, _LEAST_PROBABILITY)
 
 
 def cross_fit(
-    members: list[tuple[str, Any]],
+    members: list[Member],
     X: Any,
     targets: Targets,
     splits: list[tuple[Indices, Indices]],
     params: dict[str, Params],
     n_jobs: int | None,
     verbose: bool,
-) -> tuple[list[Any], Indices, Floats]:
+) -> tuple[list[Member], Indices, Floats]:
     """Return the refitted members, the rows that were tested, and their forecasts.
 
     A row that several folds test gets the mean of their forecasts.
     """
     n_rows = len(targets.y)
     times_tested = np.bincount(np.concatenate([t for _, t in splits]), minlength=n_rows)
-    tested, everything = (
-        np.flatnonzero(times_tested),
-        targets.counted(np.arange(n_rows)),
-    )
-    trained = [(name, member) for name, member in members if not is_frozen(member)]
+    tested, counted = np.flatnonzero(times_tested), targets.counted(np.arange(n_rows))
     jobs = []
-    for name, member in trained:
-        jobs.append(
-            delayed(fitted)(name, member, X, targets.y, params[name], everything)
-        )
-        jobs += [
-            delayed(_test_fold)(name, member, X, targets, params[name], train, test)
-            for train, test in splits
-        ]
-    run = Parallel(n_jobs, return_as="generator" if verbose else "list")
-    progress = tqdm(run(jobs), "Members and folds", len(jobs), disable=not verbose)
-    results = iter(list(progress))
+    for member in members:
+        if not is_frozen(member.estimator):
+            own = params[member.name]
+            jobs.append(delayed(member.fit)(X, targets.y, own, counted))
+            jobs += [delayed(_test_fold)(member, X, targets, own, *s) for s in splits]
+    results = iter(_run(jobs, n_jobs, verbose))
 
-    estimators, sums = [], np.zeros((n_rows, len(members)))
-    for column, (name, member) in enumerate(members):
-        if is_frozen(member):
-            estimators.append(member)
-            forecasts = _test(name, member, X, targets, tested)
+    refitted, sums = [], np.zeros((n_rows, len(members)))
+    for column, member in enumerate(members):
+        if is_frozen(member.estimator):
+            refitted.append(member)
+            forecasts = _test(member, X, targets, tested)
             sums[tested, column] = forecasts * times_tested[tested]
         else:
-            estimators.append(next(results))
+            refitted.append(next(results))
             for _, test in splits:
                 np.add.at(sums[:, column], test, next(results))
-    return estimators, tested, sums[tested] / times_tested[tested, None]
+    return refitted, tested, sums[tested] / times_tested[tested, None]
+
+
+def _run(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
+    # Some of joblib's backends hand over their results only at the end.
+    as_they_come = verbose and get_active_backend()[0].supports_return_generator
+    results = Parallel(n_jobs, return_as="generator" if as_they_come else "list")(jobs)
+    return list(
+        ProgressBar(results, "Members and folds", len(jobs), disable=not verbose)
+    )
 
 
 def _test_fold(
-    name: str,
-    member: Any,
+    member: Member,
     X: Any,
     targets: Targets,
     params: Params,
@@ -109,10 +108,9 @@ def _test_fold(
         # Many classifiers refuse a single class, and the rest can only name it.
         certain = 1.0 * (targets.classes == targets.y[train[0]])
         return targets.take(test).forecasts(np.tile(certain, (len(test), 1)))
-    model = fitted(name, member, X, targets.y, params, train)
-    return _test(name, model, X, targets, test)
+    return _test(member.fit(X, targets.y, params, train), X, targets, test)
 
 
-def _test(name: str, model: Any, X: Any, targets: Targets, rows: Indices) -> Floats:
-    opinions = consult(name, model, subset(X, rows), targets.classes)
-    return targets.take(rows).forecasts(opinions)
+def _test(member: Member, X: Any, targets: Targets, rows: Indices) -> Floats:
+    predictions = member.predict(subset(X, rows), targets.classes)
+    return targets.take(rows).forecasts(predictions)

@@ -8,10 +8,10 @@ from sklearn.base import RegressorMixin
 from skherd._storage import Stored
 from skherd._validation import Floats
 from skherd.aggregation._checks import check_outcomes
-from skherd.aggregation._ensemble import MAX_ITER, TOL, Ensemble
-from skherd.aggregation._folds import Targets
-from skherd.aggregation._moments import RunningRidge
-from skherd.aggregation._roster import Members
+from skherd.aggregation._ensemble._base import MAX_ITER, TOL, Ensemble
+from skherd.aggregation._ensemble._folds import Targets
+from skherd.aggregation._ensemble._moments import RunningRidge
+from skherd.aggregation._ensemble._named_members import Members
 from skherd.mirror._losses import check_loss
 from skherd.mirror._recurrences import Loss
 from skherd.mirror._rules import Rule

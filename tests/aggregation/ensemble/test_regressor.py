@@ -148,8 +148,9 @@ def test_the_batch_fit_uses_the_rows_where_no_member_sleeps():
     best = hindsight(Y[complete], table[complete])
     assert_allclose(model.weights_, best.weights, atol=1e-5)
     assert_allclose(model.predict(table)[~complete], table[~complete, 1])
+    table[complete, 1] = np.nan
     with pytest.raises(ValueError, match="solver='online'"):
-        model.fit(table[~complete], Y[~complete])
+        model.fit(table, Y)
 
 
 def test_every_kind_of_member_on_a_stream():

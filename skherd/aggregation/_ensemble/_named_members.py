@@ -13,19 +13,19 @@ from sklearn.utils.metadata_routing import (
 )
 
 from skherd._validation import Floats
-from skherd.aggregation._members import (
+from skherd.aggregation._ensemble._members import (
     Params,
-    blaming,
     is_frozen,
+    is_pairwise,
     keeps_learning,
     last_step,
-    weight_params,
+    naming_member,
 )
 
 Members = list[tuple[str, Any]]
 
 
-class Roster(BaseEstimator):
+class NamedMembers(BaseEstimator):
     """An estimator whose `estimators` are (name, member) pairs."""
 
     estimators: Members | None
@@ -60,6 +60,7 @@ class Roster(BaseEstimator):
             inputs = [get_tags(member).input_tags for member in members]
             tags.input_tags.allow_nan = all(accepts.allow_nan for accepts in inputs)
             tags.input_tags.sparse = all(accepts.sparse for accepts in inputs)
+            tags.input_tags.pairwise = any(map(is_pairwise, members))
         return tags
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -111,7 +112,7 @@ class Roster(BaseEstimator):
                     f"Member {name!r} must be an estimator with fit and "
                     f"{self._member_method}, or 'drop'; got {member!r}."
                 )
-            with blaming(name, "give its scikit-learn tags"):
+            with naming_member(name, "give its scikit-learn tags"):
                 member_kind = get_tags(member).estimator_type
             if member_kind not in (kind, None):
                 raise ValueError(f"Member {name!r} is a {member_kind}, not a {kind}.")
@@ -126,29 +127,25 @@ class Roster(BaseEstimator):
     ) -> dict[str, Params]:
         """Return the arguments for the splitter and for each of `_routes`."""
         routes = {
-            key: (name, target, callee)
+            key: callee
             for name, member in members
-            for key, (target, caller, callee) in _routes(name, member).items()
+            for key, (_, caller, callee) in _routes(name, member).items()
             if caller == method
         }
         if get_config()["enable_metadata_routing"]:
             if sample_weight is not None:
                 params = {**params, "sample_weight": sample_weight}
             routed = process_routing(self, method, **params)
-            found = {key: routed[key][callee] for key, (*_, callee) in routes.items()}
+            found = {key: routed[key][callee] for key, callee in routes.items()}
             return {"cv": routed["cv"]["split"] if method == "fit" else {}, **found}
         if params:
             raise ValueError(
                 f"Passing {', '.join(params)} to {method} needs "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        found = {key: {} for key in ("cv", *routes)}
-        if sample_weight is not None:
-            for key, (name, target, callee) in routes.items():
-                if not key.endswith("__head"):
-                    with blaming(name, "take sample weights"):
-                        found[key] = weight_params(target, callee, sample_weight)
-        return found
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        found = {key: {} if key.endswith("__head") else weights for key in routes}
+        return {"cv": {}, **found}
 
 
 def _routes(name: str, member: Any) -> dict[str, tuple[Any, str, str]]:

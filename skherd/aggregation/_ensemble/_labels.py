@@ -4,15 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
+from skherd._data import is_missing
 from skherd._validation import Floats, Indices
-
-
-def is_missing(labels: NDArray) -> NDArray[np.bool_]:
-    """Mark None, NaN, NaT and pandas.NA."""
-    if labels.dtype != object:
-        return labels != labels
-    # pandas.NA == pandas.NA is neither True nor False, and bool() of it raises.
-    return np.array([x is None or (x == x) not in {True} for x in labels], dtype=bool)
 
 
 def check_labels(labels: NDArray, sample_weight: Floats) -> NDArray:

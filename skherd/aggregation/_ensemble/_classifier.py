@@ -9,17 +9,17 @@ from sklearn.base import ClassifierMixin
 from skherd._storage import Stored
 from skherd._validation import Floats
 from skherd.aggregation._checks import as_column
-from skherd.aggregation._ensemble import MAX_ITER, TOL, Ensemble
-from skherd.aggregation._folds import Targets
-from skherd.aggregation._labels import (
+from skherd.aggregation._ensemble._base import MAX_ITER, TOL, Ensemble
+from skherd.aggregation._ensemble._folds import Targets
+from skherd.aggregation._ensemble._labels import (
     check_classes,
     check_labels,
     encode,
     stream_classes,
 )
-from skherd.aggregation._members import is_frozen
-from skherd.aggregation._moments import RunningDiscriminant
-from skherd.aggregation._roster import Members
+from skherd.aggregation._ensemble._members import is_frozen
+from skherd.aggregation._ensemble._moments import RunningDiscriminant
+from skherd.aggregation._ensemble._named_members import Members
 from skherd.mirror._losses import LOG_LOSS
 from skherd.mirror._recurrences import Loss
 from skherd.mirror._rules import Rule

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import assert_all_finite, check_X_y
+from sklearn.utils.validation import check_is_fitted
 
+from skherd._data import as_numbers, check_columns, unmasked, warn_if_misaligned
 from skherd._storage import Stored
 from skherd._validation import Floats, check_number, unchanged_on_error
-from skherd.aggregation._checks import check_sample_weight
-from skherd.aggregation._labels import check_classes, encode, stream_classes
+from skherd.aggregation._checks import check_sample_weight, check_table
+from skherd.aggregation._ensemble._labels import check_classes, encode, stream_classes
 
 
 class _RunningModel(BaseEstimator):
@@ -31,6 +33,25 @@ class _RunningModel(BaseEstimator):
         self._means = np.zeros((n_groups, n_columns))
         self._scatter = np.zeros((n_columns, n_columns))
 
+    def _check_table(self, X: Any, reset: bool) -> Floats:
+        rows = check_table(X, estimator=self)
+        check_columns(self, X, reset=reset)
+        assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
+        return rows
+
+    def _check_rows(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool
+    ) -> tuple[Floats, NDArray, Floats]:
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        numeric = isinstance(self, RegressorMixin)
+        y = as_numbers(y, "y") if numeric else unmasked(y)
+        rows, y = check_X_y(
+            self._check_table(X, reset), y, y_numeric=numeric, estimator=self
+        )
+        weight = check_sample_weight(sample_weight, len(y), allow_all_zero=not reset)
+        return rows, y, weight
+
+    @np.errstate(over="ignore", invalid="ignore")
     def _absorb(self, table: Floats, groups: NDArray, weight: Floats) -> None:
         """Merge rows into the moments, centring first so that offsets do no harm."""
         mass, means = self._mass.copy(), self._means.copy()
@@ -47,6 +68,12 @@ class _RunningModel(BaseEstimator):
             scatter += mass[group] * portion * np.outer(shift, shift)
             means[group] += portion * shift
             mass[group] += added
+        if not np.isfinite([scatter.trace(), np.square(means).sum()]).all():
+            row = np.where(weight > 0, np.abs(table).max(axis=1), 0).argmax()
+            raise ValueError(
+                f"Row {row} holds {np.abs(table[row]).max():.3g}, whose weighted "
+                "square overflows. Drop the row, or rescale the data."
+            )
         self._mass, self._means, self._scatter = mass, means, scatter
 
     def _solve(self, targets: Floats) -> Floats:
@@ -64,8 +91,7 @@ class _RunningModel(BaseEstimator):
 
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        rows = validate_data(self, X, reset=False, dtype=np.float64)
-        return rows @ self.coef_.T + self.intercept_
+        return self._check_table(X, reset=False) @ self.coef_.T + self.intercept_
 
 
 class RunningRidge(Stored, RegressorMixin, _RunningModel):
@@ -110,12 +136,7 @@ class RunningRidge(Stored, RegressorMixin, _RunningModel):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Self:
         with unchanged_on_error(self):
-            X, y = validate_data(
-                self, X, y, reset=reset, dtype=np.float64, y_numeric=True
-            )
-            weight = check_sample_weight(
-                sample_weight, len(y), allow_all_zero=not reset
-            )
+            X, y, weight = self._check_rows(X, y, sample_weight, reset)
             if reset:
                 self._clear(1, X.shape[1] + 1)
             self._absorb(np.c_[X, y], np.zeros(len(y), dtype=int), weight)
@@ -183,10 +204,7 @@ class RunningDiscriminant(Stored, ClassifierMixin, _RunningModel):
         self, X: Any, y: Any, sample_weight: Any, classes: NDArray | None, reset: bool
     ) -> Self:
         with unchanged_on_error(self):
-            X, y = validate_data(self, X, y, reset=reset, dtype=np.float64)
-            weight = check_sample_weight(
-                sample_weight, len(y), allow_all_zero=not reset
-            )
+            X, y, weight = self._check_rows(X, y, sample_weight, reset)
             if reset:
                 self.classes_ = (
                     check_classes(y[weight > 0]) if classes is None else classes
