@@ -426,3 +426,11 @@ def test_a_stream_warns_of_a_member_that_has_diverged():
     MirrorDescentAggregator(members, prior=[1, 0]).fit(rows, ones).partial_fit(
         rows, ones
     )
+
+
+def test_sample_weights_weigh_the_batch_solvers_loss():
+    weight = np.exp(3 * X[:, 0])
+    model = MirrorDescentAggregator(columns(2)).fit(OUT_OF_FOLD, Y, weight)
+    best = hindsight(Y, OUT_OF_FOLD, sample_weight=weight)
+    assert_allclose(model.weights_, best.weights, atol=1e-4)
+    assert abs(best.weights - hindsight(Y, OUT_OF_FOLD).weights).max() > 0.01
