@@ -135,11 +135,7 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
 
 
 def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
-    """Solve the dual, whose constraints are as few as the members.
-
-    A row's loss is the largest u * error for u between the loss's two slopes. So
-    maximise z subject to z <= (E'u)_i; the multipliers are the weights.
-    """
+    """Return the best weights for a loss that is linear on either side of 0."""
     forecasts, outcomes, sample_weight = rows
     kind, quantile = loss
     if kind == PERCENTAGE:
@@ -150,13 +146,59 @@ def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     margin = 10 * (high - low)  # errors of exactly 0 would slow the solver
     outcomes = np.clip(outcomes, low - margin, high + margin)
     errors, sizes = _standard_errors((forecasts, outcomes, sample_weight), power=1)
-    n_rows, n_members = errors.shape
     slopes = (-quantile, 1 - quantile) if kind == QUANTILE else (-1.0, 1.0)
+    return _solve_by_merging(len(errors) * errors, sizes, slopes)
+
+
+def _solve_by_merging(
+    errors: Floats, sizes: Floats, slopes: tuple[float, float]
+) -> tuple[Floats, int]:
+    """Solve for many rows by merging those whose error's sign is all but certain.
+
+    Rows of one sign lose what their sum does, and rows of mixed signs lose more. So
+    weights that are best for the merged rows, and keep their signs, are best for all
+    (Portnoy and Koenker, 1997). The first guess comes from a sample.
+    """
+    n_rows, n_members = errors.shape
+    if n_rows <= max(4096, 100 * n_members):
+        return _solve_dual(errors, sizes, slopes)
+    n_sampled = min(int((n_members * n_rows) ** (2 / 3)), n_rows // 4)
+    sample = np.random.default_rng(0).choice(n_rows, n_sampled, replace=False)
+    weights, n_iter = _solve_by_merging(errors[sample], sizes, slopes)
+    mixed = errors @ (weights * sizes)
+    reach = np.abs(errors - mixed[:, None] / sizes).sum(axis=1)
+    distances = np.divide(
+        np.abs(mixed), reach, out=np.full(n_rows, np.inf), where=reach > 0
+    )
+    signs = np.where(mixed > 0, 1, -1)  # and 0 for a row that stands alone
+    signs[np.argpartition(distances, n_sampled)[:n_sampled]] = 0
+    while True:
+        merged = np.vstack(
+            [errors[signs == 0], np.stack([signs > 0, signs < 0]) @ errors]
+        )
+        weights, more = _solve_dual(merged, sizes, slopes)
+        n_iter += more
+        flips = np.maximum(-signs * (errors @ (weights * sizes)), 0)
+        if flips.sum() <= 1e-12 * n_rows:
+            return weights, n_iter
+        worst = np.argsort(-flips)[: min(len(merged), np.count_nonzero(flips))]
+        signs[worst] = 0
+
+
+def _solve_dual(
+    errors: Floats, sizes: Floats, slopes: tuple[float, float]
+) -> tuple[Floats, int]:
+    """Solve the dual, whose constraints are as few as the members.
+
+    A row's loss is the largest u * error for u between the loss's two slopes. So
+    maximise z subject to z <= (E'u)_i; the multipliers are the weights.
+    """
+    n_rows, n_members = errors.shape
     # Interior points scale with the rows, but can stall where the errors cancel.
     for method in ("highs-ipm", "highs-ds"):
         result = linprog(
             c=np.r_[np.zeros(n_rows), -1.0],
-            A_ub=np.c_[-n_rows * errors.T, 1 / sizes],
+            A_ub=np.c_[-errors.T, 1 / sizes],
             b_ub=np.zeros(n_members),
             bounds=np.vstack([np.tile(slopes, (n_rows, 1)), [-np.inf, np.inf]]),
             method=method,

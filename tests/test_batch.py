@@ -101,3 +101,36 @@ def test_stopping_short_warns_and_returns_the_best_point():
         weights, n_iter = descend(rows, SQUARED, uniform(10), 4, 1e-6)
     assert n_iter == 4
     assert loss_of(weights, rows, SQUARED) < loss_of(uniform(10), rows, SQUARED)
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "heavy tails", "uneven weights"])
+def test_merging_many_rows_keeps_the_optimum_and_the_programmes_small(
+    kind, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    y, weight = rng.normal(size=9000), np.ones(9000)
+    draw = rng.standard_cauchy if kind == "heavy tails" else rng.standard_normal
+    forecasts = y[:, None] + draw((9000, 3))
+    if kind == "ties":
+        forecasts, y = forecasts.round(), y.round()
+    if kind == "uneven weights":
+        weight = np.exp(2 * rng.normal(size=9000))
+    errors = (forecasts - y[:, None]) * weight[:, None]
+    whole = linprog(
+        np.r_[np.zeros(9000), -1],
+        A_ub=np.c_[-errors.T, np.ones(3)],
+        b_ub=np.zeros(3),
+        bounds=[(-0.9, 0.1)] * 9000 + [(None, None)],
+        method="highs-ipm",
+    )
+    widths = []
+
+    def counting(c, **options):
+        widths.append(len(c))
+        return linprog(c, **options)
+
+    monkeypatch.setattr("skherd._batch.linprog", counting)
+    rows, loss = (forecasts, y, weight), check_loss("quantile", 0.9)
+    found = loss_of(solve_exactly(rows, loss)[0], rows, loss)
+    assert found == pytest.approx(-whole.fun / weight.sum(), rel=1e-9)
+    assert max(widths) < 4500
