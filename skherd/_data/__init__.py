@@ -2,6 +2,7 @@
 
 from skherd._data._frames import (
     as_frame,
+    as_series,
     column_labels,
     is_missing,
     take_columns,
@@ -22,6 +23,7 @@ from skherd._data._routing import fit_with_weights, takes_weights
 __all__ = [
     "as_frame",
     "as_numbers",
+    "as_series",
     "by_label",
     "check_columns",
     "check_same_labels",

@@ -6,11 +6,13 @@ import uuid
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from skherd._data import as_series
 from skherd._storage import Stored, own_rng, resumed_rng
 from skherd._validation import (
     Floats,
@@ -200,7 +202,7 @@ class Bandit(Stored):
 
     def _loss(self, reward: float) -> float:
         low, high = self.reward_range
-        is_number = isinstance(reward, (float, int, np.bool_, Real))
+        is_number = isinstance(reward, (float, int, np.bool_, Real, Decimal))
         if not (is_number and low <= float(reward) <= high):
             raise ValueError(
                 f"reward must be a number within reward_range, from {low} to {high}; "
@@ -259,7 +261,9 @@ def _check_names(argument: str, names: Any) -> tuple[Hashable, ...]:
     # A string would give its letters, and a mapping its keys whatever their values.
     if isinstance(names, str | bytes | Mapping) or not np.iterable(names):
         raise ValueError(f"{argument} must be a list of names; got {names!r}.")
-    names = tuple(names)
+    # An Arrow column would give its own scalars, which equal no name.
+    column = None if isinstance(names, list | tuple) else as_series(names)
+    names = tuple(names if column is None else column.to_list())
     if not names:
         raise ValueError(f"{argument} must name at least one arm; it is empty.")
     try:

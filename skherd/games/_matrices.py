@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from skherd._data import as_numbers
 from skherd._validation import Floats
 
 Matrix: TypeAlias = Floats | sparse.csr_array
@@ -19,7 +20,7 @@ def check_matrix(name: str, matrix: Any, *, non_negative: bool = False) -> Matri
     """
     try:
         checked = check_array(
-            matrix,
+            as_numbers(matrix, name),
             accept_sparse="csr",
             dtype=np.float64,
             order="C",

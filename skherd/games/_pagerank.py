@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from skherd._data import column_labels, row_index
 from skherd._storage import Stored
 from skherd._validation import (
     Floats,
@@ -224,15 +225,14 @@ def _check_teleport(personalization: ArrayLike | None, n_nodes: int) -> Floats:
 
 
 def _check_labels(adjacency: Any, personalization: Any) -> None:
-    """Refuse pandas labels that show the nodes in different orders."""
-    if not hasattr(adjacency, "columns"):
-        return
-    nodes = list(adjacency.columns)
+    """Refuse labels that show the nodes in different orders."""
+    nodes = column_labels(adjacency) or []
     for name, labelled in (
         ("adjacency", adjacency),
         ("personalization", personalization),
     ):
-        labels = list(labelled.index) if hasattr(labelled, "iloc") else nodes
+        index = row_index(labelled)
+        labels = nodes if index is None else index.tolist()
         if labels != nodes and not set(labels).isdisjoint(nodes):
             raise ValueError(
                 f"The index of {name} differs from the columns of adjacency. Nodes are "

@@ -4,6 +4,7 @@ import numpy as np
 
 from skherd._validation import Floats
 from skherd.games._bracket import Bracket
+from skherd.games._matrices import Matrix
 
 ROUNDS_PER_CHECK = 20  # a check costs as much as two rounds
 RESTART_FACTOR = 5
@@ -31,10 +32,18 @@ class Player:
         if total > 0:  # else no action beats the strategy
             self.strategy = predicted / total
 
-    def restart(self) -> None:
-        """Go on from the average strategy, and start a new average."""
+    def restart(self, spread: float) -> None:
+        """Go on from the average strategy, and start a new average.
+
+        The total regret is the inverse of a step size, and never falls. One early try
+        of a ruinous action would make the steps tiny for good, so a total far beyond
+        what is usual for the `spread` of the payoffs still in play is set back.
+        """
+        total, usual = self.regrets.sum(), spread * np.sqrt(len(self.strategy))
+        if total > 10 * usual > 0:
+            total = usual / 3
         self.strategy = self.played / self.played.sum()
-        self.regrets = self.strategy * self.regrets.sum()
+        self.regrets = self.strategy * total
         self.played = np.zeros_like(self.played)
 
 
@@ -58,7 +67,14 @@ def match_regrets(bracket: Bracket, tol: float, max_iter: int) -> int:
         # An average is held back by its early rounds. Dropping them whenever the gap
         # has shrunk makes it fall geometrically.
         if gap < restart_gap / RESTART_FACTOR or n_rounds > 2 * restart_round + 200:
-            rows.restart()
-            columns.restart()
+            spread = _spread(payoffs, rows.strategy, columns.strategy) / unit
+            rows.restart(spread)
+            columns.restart(spread)
             restart_round, restart_gap = n_rounds, gap
     return n_rounds
+
+
+def _spread(payoffs: Matrix, row_strategy: Floats, column_strategy: Floats) -> float:
+    """Return half the range of the payoffs between the actions that are in play."""
+    in_play = payoffs[np.flatnonzero(row_strategy)][:, np.flatnonzero(column_strategy)]
+    return float(in_play.max() / 2 - in_play.min() / 2)

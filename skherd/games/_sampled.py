@@ -4,13 +4,20 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from skherd._validation import Floats
 from skherd._weighting import horizon_temperature
 from skherd.games._bracket import Bracket
 from skherd.games._matrices import Matrix
-from skherd.games._sum_trees import Rows, as_rows, make_tree, play_game, play_pagerank
+from skherd.games._sum_trees import (
+    CsrArrays,
+    as_csr_arrays,
+    make_tree,
+    play_game,
+    play_pagerank,
+)
 
 MAX_DEFAULT_STEPS = 10_000_000
 ENTRIES_PER_CALL = 2**20  # Ctrl-C is heard only between compiled calls
@@ -20,18 +27,21 @@ def sample_game(
     bracket: Bracket, tol: float, max_iter: int | None, rng: np.random.Generator
 ) -> int:
     """Narrow the bracket to `tol`, and return the number of steps."""
-    payoffs, half_range = _standardise(bracket.payoffs)
+    rows, columns = _playable(bracket.payoffs)
+    payoffs, half_range = _standardise(bracket.payoffs[rows][:, columns])
     n_rows, n_columns = payoffs.shape
     horizon = _steps_to_reach(tol / half_range, n_rows, n_columns, max_iter)
-    row_gains = as_rows(payoffs.T, _rate(n_rows, horizon))
-    column_gains = as_rows(payoffs, -_rate(n_columns, horizon))
+    row_gains = as_csr_arrays(payoffs.T, _rate(n_rows, horizon))
+    column_gains = as_csr_arrays(payoffs, -_rate(n_columns, horizon))
     trees = make_tree(np.ones(n_rows)), make_tree(np.ones(n_columns))
     counts = np.zeros(n_rows), np.zeros(n_columns)
 
     for n_steps, batches in _stages(max_iter or horizon, row_gains, column_gains):
         for size in batches:
             play_game(*trees, row_gains, column_gains, *counts, rng.random((size, 2)))
-        bracket.offer(*counts)
+        weights = np.zeros(len(rows)), np.zeros(len(columns))
+        weights[0][rows], weights[1][columns] = counts
+        bracket.offer(*weights)
         if bracket.gap <= tol:
             return n_steps
     return n_steps
@@ -47,8 +57,8 @@ def sample_ranks(
     """Yield the steps so far, and how often each node was drawn, at intervals."""
     n_nodes = len(teleport)
     rate = _rate(n_nodes, max_iter)
-    out_links = as_rows(links, rate * damping)
-    in_links = as_rows(links.T, -rate * damping)
+    out_links = as_csr_arrays(links, rate * damping)
+    in_links = as_csr_arrays(links.T, -rate * damping)
     dangling = 1.0 * (np.diff(links.indptr) == 0)
     trees = (
         make_tree(np.ones(n_nodes)),
@@ -64,6 +74,21 @@ def sample_ranks(
             uniforms = rng.random((size, 4))
             dangling_loss = play_pagerank(*game, dangling_loss, counts, uniforms)
         yield n_steps, counts / n_steps
+
+
+def _playable(payoffs: Matrix) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Mark the rows and columns whose best payoff is as good as some other's worst.
+
+    No optimal strategy plays the rest, and their payoffs would set the step size.
+    """
+
+    def along(reduction: str, axis: int) -> Floats:
+        extremes = getattr(payoffs, reduction)(axis=axis)
+        return np.ravel(extremes.toarray() if sparse.issparse(extremes) else extremes)
+
+    rows = along("max", 1) >= along("min", 1).max()
+    columns = along("min", 0) <= along("max", 0).min()
+    return rows, columns
 
 
 def _standardise(payoffs: Matrix) -> tuple[sparse.csr_array, float]:
@@ -92,7 +117,7 @@ def _rate(n_actions: int, n_steps: int) -> float:
     return 1 / horizon_temperature(n_steps, math.log(n_actions), 1.0)
 
 
-def _stages(n_steps: int, *matrices: Rows) -> Iterator[tuple[int, Iterator[int]]]:
+def _stages(n_steps: int, *matrices: CsrArrays) -> Iterator[tuple[int, Iterator[int]]]:
     """Cut a run into stages between checks, and those into batches of bounded work.
 
     Yields the step at which a stage ends, and the sizes of its batches. A check visits

@@ -20,10 +20,10 @@ from skherd._jit import jit
 from skherd._validation import Floats, Indices
 
 # The row pointers, column indices and values of a CSR matrix.
-Rows = tuple[Indices, Indices, Floats]
+CsrArrays = tuple[Indices, Indices, Floats]
 
 
-def as_rows(matrix: sparse.sparray, factor: float) -> Rows:
+def as_csr_arrays(matrix: sparse.sparray, factor: float) -> CsrArrays:
     """Return a multiple of a matrix, in the one form that is compiled for."""
     rows = matrix.tocsr()
     return rows.indptr.astype(np.intp), rows.indices.astype(np.intp), factor * rows.data
@@ -69,7 +69,7 @@ def add(tree: Floats, action: int, amount: float) -> None:
 
 
 @jit
-def add_row(tree: Floats, rows: Rows, row: int) -> None:
+def add_row(tree: Floats, rows: CsrArrays, row: int) -> None:
     """Add a row of a matrix to the scores."""
     pointers, actions, amounts = rows
     start, stop = pointers[row], pointers[row + 1]
@@ -116,8 +116,8 @@ def draw(tree: Floats, uniform: float) -> int:
 def play_game(
     row_tree: Floats,
     column_tree: Floats,
-    row_gains: Rows,
-    column_gains: Rows,
+    row_gains: CsrArrays,
+    column_gains: CsrArrays,
     row_counts: Floats,
     column_counts: Floats,
     uniforms: Floats,
@@ -140,8 +140,8 @@ def play_pagerank(
     linked_tree: Floats,
     dangling_tree: Floats,
     teleport_tree: Floats,
-    out_links: Rows,
-    in_links: Rows,
+    out_links: CsrArrays,
+    in_links: CsrArrays,
     teleport: Floats,
     damping: float,
     rate: float,

@@ -4,12 +4,14 @@ import copy
 import dataclasses
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from fractions import Fraction
 
 import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -229,3 +231,16 @@ def test_a_mask_of_integers_is_not_taken_for_arms_0_and_1():
         Bandit(3).choose(np.array([1, 0, 1]))
     assert Bandit(3).choose([1, 0]).probability == pytest.approx(0.5)
     assert Bandit(2).choose([1, 0]).probability == pytest.approx(0.5)
+
+
+def test_names_may_come_in_an_arrow_column_and_rewards_as_decimals():
+    bandit = Bandit(pa.chunked_array([["red", "green"]]), random_state=0)
+    assert bandit.arms == ("red", "green")
+    assert bandit.choose(pa.chunked_array([["green"]])).arm == "green"
+    ticket = bandit.choose()
+    with pytest.raises(ValueError, match="reward"):
+        bandit.update(ticket, np.ma.masked)
+    bandit.update(ticket, Decimal("0"))
+    assert bandit.probabilities[bandit.arms.index(ticket.arm)] < 0.5
+    with pytest.raises(ValueError, match="available"):
+        bandit.choose(np.ma.array(["red", "green"], mask=[False, True]))

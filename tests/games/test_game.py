@@ -164,3 +164,19 @@ def test_the_seed_decides_the_sampled_result():
     )
     assert_array_equal(first.row_strategy, again.row_strategy)
     assert first.gap != other.gap
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("player", ["row", "column"])
+@pytest.mark.parametrize("method", ["full", "sampled"])
+def test_a_ruinous_move_does_not_stall_the_game(method, player, convert):
+    rng = np.random.default_rng(0)
+    tame = rng.normal(size=(29, 40))
+    A = np.vstack([-1e6 * rng.uniform(1, 2, 40), tame])
+    A, tame = (A, tame) if player == "row" else (-A.T, -tame.T)
+    options = (
+        {"max_iter": 3000} if method == "full" else {"tol": 0.1, "random_state": 0}
+    )
+    result = solve_game(convert(A), method=method, **options)
+    assert result.success
+    assert abs(result.value - solve_game(tame).value) <= result.gap + 1e-4

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -111,3 +112,25 @@ def test_a_bad_option_is_named(function, argument, bad_values):
     for value in bad_values:
         with pytest.raises(ValueError, match=argument):
             function(MATRIX, **{argument: value})
+
+
+@pytest.mark.parametrize("solve", [solve_game, pagerank])
+def test_a_missing_entry_is_named_whatever_marks_it(solve):
+    for matrix in (
+        np.ma.masked_equal([[1, 9], [2, 3]], 9),
+        pd.DataFrame([[1, pd.NA], [2, 3]]),
+        pa.table({"a": [1, 2], "b": [None, 3]}),
+    ):
+        with pytest.raises(ValueError, match=r"\[0, 1\] is nan"):
+            solve(matrix)
+    with pytest.raises(ValueError, match="Column 'day'"):
+        solve(pa.table({"a": [1, 2], "day": np.arange(2).astype("M8[s]")}))
+
+
+def test_an_arrow_tables_labels_are_compared_with_the_personalization():
+    links = pa.table({"a": [0, 1], "b": [1, 0]})
+    assert pagerank(links, personalization=pd.Series({"a": 1, "b": 0})).x[0] > 0.5
+    with pytest.raises(ValueError, match="personalization"):
+        pagerank(links, personalization=pd.Series({"b": 0, "a": 1}))
+    with pytest.raises(ValueError, match="entry 1 is nan"):
+        pagerank(links, personalization=np.ma.masked_equal([1, 9], 9))

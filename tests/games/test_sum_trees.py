@@ -7,7 +7,7 @@ from scipy.special import softmax
 from skherd.games._sum_trees import (
     add,
     add_row,
-    as_rows,
+    as_csr_arrays,
     draw,
     make_tree,
     play_game,
@@ -29,7 +29,7 @@ def law(tree, n_points=1000):
 def test_draws_follow_the_softmax_of_the_scores(size, density):
     rng = np.random.default_rng(size)
     changes = rng.normal(size=(10, size)) * (rng.random((10, size)) < density)
-    rows, tree = as_rows(sparse.csr_array(changes), 0.5), make_tree(np.ones(size))
+    rows, tree = as_csr_arrays(sparse.csr_array(changes), 0.5), make_tree(np.ones(size))
     for row in range(10):
         add_row(tree, rows, row)
     assert_allclose(law(tree), softmax(changes.sum(axis=0) / 2), atol=1e-3)
@@ -66,7 +66,10 @@ def test_a_game_is_exponential_weighting_of_the_opponents_draws():
     rng, rate = np.random.default_rng(0), 2.0
     A = rng.uniform(0.5, 1, (4, 5))  # so the totals drift far out of range
     trees = make_tree(np.ones(4)), make_tree(np.ones(5))
-    gains = as_rows(sparse.csr_array(A.T), rate), as_rows(sparse.csr_array(A), -rate)
+    gains = (
+        as_csr_arrays(sparse.csr_array(A.T), rate),
+        as_csr_arrays(sparse.csr_array(A), -rate),
+    )
     rows, columns = np.zeros(4), np.zeros(5)
     play_game(*trees, *gains, rows, columns, rng.random((2000, 2)))
     assert rows.sum() == columns.sum() == 2000
@@ -82,8 +85,8 @@ def test_pagerank_plays_the_dense_game_that_it_never_forms(rate):
     local, jumps = damping * P.T - np.eye(4), 1 - damping + damping * dangling
     A = local + np.outer(teleport, jumps)
     trees = [make_tree(w) for w in (np.ones(4), 1 - dangling, dangling, teleport)]
-    out_links = as_rows(sparse.csr_array(P), rate * damping)
-    in_links = as_rows(sparse.csr_array(P.T), -rate * damping)
+    out_links = as_csr_arrays(sparse.csr_array(P), rate * damping)
+    in_links = as_csr_arrays(sparse.csr_array(P.T), -rate * damping)
     game = *trees, out_links, in_links, teleport, damping, rate
 
     gains, losses, shared_loss = np.zeros(4), np.zeros(4), 0.0
