@@ -9,11 +9,18 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(function: Function, inline: bool = False) -> Function:
-    """Compile on first call, without the GIL, and cache on disk where possible."""
+def jit(function: Function, inline: bool = False, fma: bool = False) -> Function:
+    """Compile on first call, without the GIL, and cache on disk where possible.
+
+    `fma` allows fused multiply-adds, and no other liberty with floating point.
+    """
     # NumPy's error model drops the test for zero that stops a division vectorising.
     compiler: Any = partial(
-        numba.njit, nogil=True, error_model="numpy", forceinline=inline
+        numba.njit,
+        nogil=True,
+        error_model="numpy",
+        forceinline=inline,
+        fastmath={"contract"} if fma else False,
     )
     try:
         return compiler(cache=True)(function)

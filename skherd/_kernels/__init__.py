@@ -1,8 +1,10 @@
 """Kernels on dense, sparse and dask rows, and their sums in bounded memory."""
 
 from skherd._kernels._bandwidth import median_distance
+from skherd._kernels._check import check_kernel, takes_sparse_rows
 from skherd._kernels._gradients import central_differences, sum_gradients
 from skherd._kernels._memory import check_memory
+from skherd._kernels._radial import Radial
 from skherd._kernels._rows import (
     Rows,
     check_finite,
@@ -18,13 +20,7 @@ from skherd._kernels._rows import (
     stack,
 )
 from skherd._kernels._sums import kernel_sums, pair_sums
-from skherd._kernels._tiles import (
-    Kernel,
-    KernelLike,
-    Radial,
-    check_kernel,
-    takes_sparse_rows,
-)
+from skherd._kernels._tiles import Kernel, KernelLike
 from skherd._kernels._workers import Workers, one_blas_thread
 
 __all__ = [

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
-from sklearn.metrics.pairwise import euclidean_distances
 
+from skherd._kernels._distances import Scaled, median_row
 from skherd._kernels._rows import Rows
-from skherd._kernels._tiles import Radial, median_row
 from skherd._validation import Floats
 
 MAX_ROWS = 768
@@ -14,8 +13,8 @@ MAX_ROWS = 768
 
 def median_distance(X: Rows, weights: Floats) -> float:
     """Return the weighted median distance between distinct rows, or else 1."""
-    scaled = Radial(np.ones(X.shape[1]), np.inf, 1.0, median_row(X)).embed(X)
-    rows, weights = scaled.rows, weights / weights.sum()
+    scaled = Scaled.of(X, median_row(X), np.broadcast_to(1.0, X.shape[1]))
+    weights = weights / weights.sum()
     if len(weights) > MAX_ROWS:
         # Even steps from the centre outwards depend on no order of rows or columns.
         order = np.argsort(scaled.halves, kind="stable")
@@ -24,14 +23,15 @@ def median_distance(X: Rows, weights: Floats) -> float:
         picks, counts = np.unique(
             chances.cumsum().searchsorted(steps), return_counts=True
         )
-        rows, weights = (
-            rows[order[picks]],
+        scaled, weights = (
+            scaled[order[picks]],
             counts * weights[order[picks]] / chances[picks],
         )
-    if sparse.issparse(rows):
-        distances = squareform(euclidean_distances(rows), checks=False)
+    if sparse.issparse(X):
+        halves = scaled.half_squares(scaled, far=np.inf)
+        distances = np.sqrt(2 * squareform(halves, checks=False).clip(0))
     else:
-        distances = pdist(rows)
+        distances = pdist(scaled.rows)
     pair_weights = squareform(np.outer(weights, weights), checks=False) * (
         distances > 0
     )

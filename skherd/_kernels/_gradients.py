@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skherd._kernels._radial import Radial
 from skherd._kernels._rows import Rows, chunks, load
 from skherd._kernels._sums import kernel_sums
-from skherd._kernels._tiles import Kernel, Radial
+from skherd._kernels._tiles import Kernel
 from skherd._kernels._workers import Workers
 from skherd._validation import Floats
 
@@ -41,7 +42,8 @@ def sum_gradients(
         chunk = load(X[rows])
         moments = np.column_stack([np.ones(len(chunk)), chunk - kernel.centre])
         moments *= weights[rows, None]
-        sums += kernel_sums(kernel.slope(), points, chunk, moments, workers)
+        for slope in kernel.slopes():
+            sums += kernel_sums(slope, points, chunk, moments, workers)
     return (
         sums[:, 1:] - sums[:, :1] * (points - kernel.centre)
     ) / kernel.length_scale**2

@@ -1,12 +1,16 @@
-"""Radial kernels as functions of distance, applied in place to a tile.
+"""Radial kernels as functions of distance, on a tile or fused with its sum.
 
 NumPy vectorises a double-precision exponential only with AVX-512. These loops
-vectorise everywhere, and finish the squared distance in the same pass.
+vectorise everywhere, in either precision. The Gaussian kernel is 2 ** exponent, where
+the *exponent* of two rows is -|x - y|^2 log2(e) / 2.
 """
 
 import math
+from functools import partial
 
 import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
 from sklearn.gaussian_process.kernels import Matern
 
 from skherd._jit import jit
@@ -18,15 +22,23 @@ PADE = tuple(
     coefficient * math.log(2) ** power
     for power, coefficient in enumerate([30240, 15120, 3360, 420, 30, 1])
 )
-# Adding this rounds to an integer, and leaves its biased exponent in the low bits.
-ROUNDER = 1.5 * 2**52 + 1023
+# The minimax polynomial of 2**x that is exact at 0, good to 1e-7 on the same range.
+MINIMAX = tuple(
+    map(np.float32, [1, 0.693147, 0.24022242, 0.055507336, 0.009671513, 0.0013264731])
+)
+# Adding these rounds to an integer, and leaves its biased exponent in the low bits.
+ROUNDER, ROUNDER_32 = 1.5 * 2**52 + 1023, np.float32(1.5 * 2**23 + 127)
+CLOSED_FORMS = 0.5, 1.5, 2.5, math.inf  # the values of nu that have compiled loops
 MAX_NU = 50  # above it, the Bessel function overflows where the kernel is not yet 1
+# Four rows by three columns fill the vector registers.
+COLUMN_GROUP = 3
+BLOCK_ROWS = 128  # after so many, a single-precision sum moves to double precision
+
+vectorised = partial(jit, fma=True)
 
 
-@jit
-def _exp(x: float) -> float:
-    """Return exp(x) for x < 700, and 0 where it is so small as to breed subnormals."""
-    x = x * LOG2_E if x > -200.0 else -1023.0
+def _exp2_double(x):  # type: ignore[no-untyped-def]
+    x = x if x > -288.0 else -1023.0  # 0, where subnormal numbers would follow
     rounded = x + ROUNDER
     rest = x - (rounded - ROUNDER)
     square = rest * rest
@@ -36,26 +48,67 @@ def _exp(x: float) -> float:
     return (even + odd) / (even - odd) * power_of_two
 
 
-@jit
-def gaussian(tile: Floats, row_halves: Floats, column_halves: Floats) -> None:
+def _exp2_single(x):  # type: ignore[no-untyped-def]
+    x = x if x > np.float32(-60) else np.float32(-60)
+    rounded = x + ROUNDER_32
+    rest = x - (rounded - ROUNDER_32)
+    value = MINIMAX[3] + rest * (MINIMAX[4] + rest * MINIMAX[5])
+    value = MINIMAX[0] + rest * (MINIMAX[1] + rest * (MINIMAX[2] + rest * value))
+    return value * np.int32(np.float32(rounded).view(np.int32) << 23).view(np.float32)
+
+
+def _exp2(x: float) -> float:
+    """Return 2 ** x for an x that is not much above 0, in the precision of x."""
+    return _exp2_single(x) if isinstance(x, np.float32) else _exp2_double(x)
+
+
+@overload(
+    _exp2,
+    jit_options={"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True},
+)
+def _compiled_exp2(x):  # type: ignore[no-untyped-def]
+    return _exp2_single if x.bitwidth == 32 else _exp2_double
+
+
+def matern_coefficients(nu: float) -> tuple[float, ...]:
+    """Return what `_matern` needs to know of a `nu` of 1/2, 3/2 or 5/2."""
+    ln2 = math.log(2)
+    return -4 * nu * LOG2_E, 1.0, ln2 * (nu > 1), ln2**2 / 3 * (nu > 2), 0.0, 1e6
+
+
+@partial(vectorised, inline=True)
+def _matern(exponent: float, coefficients: tuple[float, ...]) -> float:
+    scale, one, linear, quadratic, least, most = coefficients
+    square = scale * exponent
+    square = square if square > least else least
+    z = math.sqrt(square if square < most else most)
+    return (one + z * (linear + z * quadratic)) * _exp2(-z)
+
+
+@vectorised
+def gaussian(tile: NDArray, row_halves: NDArray, column_halves: NDArray) -> None:
     """Turn inner products x.y into exp(-|x - y|^2 / 2), given each |x|^2 / 2."""
+    log2_e = tile.dtype.type(LOG2_E)
     for i in range(tile.shape[0]):
         row_half = row_halves[i]
         for j in range(tile.shape[1]):
-            tile[i, j] = _exp(tile[i, j] - (row_half + column_halves[j]))
+            tile[i, j] = _exp2((tile[i, j] - (row_half + column_halves[j])) * log2_e)
 
 
-@jit
-def matern(tile: Floats, row_halves: Floats, column_halves: Floats, nu: float) -> None:
-    """Turn inner products into the Matern kernel of `nu` 1/2, 3/2 or 5/2."""
-    linear = 1.0 if nu > 1 else 0.0
-    quadratic = 1 / 3 if nu > 2 else 0.0
+@vectorised
+def matern(
+    tile: NDArray,
+    row_halves: NDArray,
+    column_halves: NDArray,
+    coefficients: tuple[float, ...],
+) -> None:
+    """Turn inner products into a Matern kernel, in the same way."""
+    log2_e = tile.dtype.type(LOG2_E)
     for i in range(tile.shape[0]):
         row_half = row_halves[i]
         for j in range(tile.shape[1]):
-            half_square = row_half + column_halves[j] - tile[i, j]
-            z = math.sqrt(4 * nu * min(max(half_square, 0.0), 1e6))
-            tile[i, j] = (1 + z * (linear + z * quadratic)) * _exp(-z)
+            exponent = (tile[i, j] - (row_half + column_halves[j])) * log2_e
+            tile[i, j] = _matern(exponent, coefficients)
 
 
 def any_matern(half_squares: Floats, nu: float) -> Floats:
@@ -64,3 +117,83 @@ def any_matern(half_squares: Floats, nu: float) -> Floats:
     with np.errstate(invalid="ignore"):
         values = Matern(nu=nu)(distances.reshape(-1, 1), [[0.0]])
     return np.fmin(values, 1).reshape(distances.shape)  # 0 * inf stands for 1
+
+
+@vectorised
+def extend_rows(X: Floats, centre: Floats, factors: Floats, extended: NDArray) -> None:
+    """Write rows [1, -|x|^2 / 2, x], scaled so that products of them are exponents."""
+    for i in range(X.shape[0]):
+        square = 0.0
+        for k in range(X.shape[1]):
+            value = (X[i, k] - centre[k]) * factors[k]
+            # A glitch must not overflow. At this distance it adds nothing anyway.
+            value = value if value < 1e9 else 1e9
+            extended[i, k + 2] = value if value > -1e9 else -1e9
+            rounded = np.float64(extended[i, k + 2])
+            square += rounded * rounded
+        extended[i, 0], extended[i, 1] = 1.0, -square / 2
+
+
+@vectorised
+def add_sums(
+    rows: NDArray,
+    weights: NDArray,
+    points: NDArray,
+    gaussian_share: float,
+    coefficients: tuple[float, ...] | None,
+    sums: Floats,
+) -> None:
+    """Add to `sums` the weighted sum over the rows of the kernel at each point.
+
+    The exponents are rows @ points. Only four rows of them exist at a time, so they
+    never leave the first cache. The kernel is `gaussian_share` times the Gaussian,
+    plus the Matern of these coefficients, if any. The shape of `rows` is padded to
+    multiples of 4 and of `COLUMN_GROUP`.
+    """
+    size = points.shape[1]
+    # Arrays that are made here are known not to overlap, so the loops vectorise.
+    a, b = np.empty(size, rows.dtype), np.empty(size, rows.dtype)
+    c, d = np.empty(size, rows.dtype), np.empty(size, rows.dtype)
+    recent = np.empty(size, rows.dtype)
+    for j in range(size):
+        a[j] = b[j] = c[j] = d[j] = recent[j] = 0
+    for i in range(0, len(rows), 4):
+        for k in range(0, rows.shape[1], COLUMN_GROUP):
+            a0, a1, a2 = rows[i, k], rows[i, k + 1], rows[i, k + 2]
+            b0, b1, b2 = rows[i + 1, k], rows[i + 1, k + 1], rows[i + 1, k + 2]
+            c0, c1, c2 = rows[i + 2, k], rows[i + 2, k + 1], rows[i + 2, k + 2]
+            d0, d1, d2 = rows[i + 3, k], rows[i + 3, k + 1], rows[i + 3, k + 2]
+            first, second, third = points[k], points[k + 1], points[k + 2]
+            for j in range(size):
+                z0, z1, z2 = first[j], second[j], third[j]
+                a[j] = a[j] + a0 * z0 + a1 * z1 + a2 * z2
+                b[j] = b[j] + b0 * z0 + b1 * z1 + b2 * z2
+                c[j] = c[j] + c0 * z0 + c1 * z1 + c2 * z2
+                d[j] = d[j] + d0 * z0 + d1 * z1 + d2 * z2
+        wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        if coefficients is not None:
+            for j in range(size):
+                recent[j] += (
+                    wa * _matern(a[j], coefficients)
+                    + wb * _matern(b[j], coefficients)
+                    + wc * _matern(c[j], coefficients)
+                    + wd * _matern(d[j], coefficients)
+                )
+        if gaussian_share:
+            wa, wb = wa * gaussian_share, wb * gaussian_share
+            wc, wd = wc * gaussian_share, wd * gaussian_share
+            for j in range(size):
+                recent[j] += (
+                    wa * _exp2(a[j])
+                    + wb * _exp2(b[j])
+                    + wc * _exp2(c[j])
+                    + wd * _exp2(d[j])
+                )
+                a[j] = b[j] = c[j] = d[j] = 0
+        else:
+            for j in range(size):
+                a[j] = b[j] = c[j] = d[j] = 0
+        if (i + 4) % BLOCK_ROWS == 0 or i + 4 == len(rows):
+            for j in range(size):
+                sums[j] += recent[j]
+                recent[j] = 0

@@ -1,6 +1,6 @@
 """Weighted sums of kernel values over many rows, on threads or on dask workers."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from skherd._kernels._workers import Workers
 from skherd._validation import Floats
 
 JOB_VALUES = 2**23  # kernel values per job: brief enough for Ctrl-C to be heard
+MAX_JOB_ROWS = 2**15
 
 
 def kernel_sums(
@@ -22,24 +23,18 @@ def kernel_sums(
     """Return k(points, X) @ weights, without holding k(points, X)."""
     if is_dask(X):
         return _sum_on_dask(kernel, points, X, weights)
-    blocks = _blocks(kernel, points)
-
-    def sum_chunk(rows: slice) -> Floats:
-        sums = np.zeros((points.shape[0], *weights.shape[1:]))
-        chunk_weights = np.ascontiguousarray(weights[rows])
-        for part, embedded in _blocks(kernel, X[rows]):
-            for place, block in blocks:
-                sums[place] += kernel.between(block, embedded) @ chunk_weights[part]
-        return sums
-
+    # Only tiles take several columns of weights.
+    sums_at = kernel.sums_at if weights.ndim == 1 else partial(Kernel.sums_at, kernel)
+    sum_rows = sums_at(points, X.shape[0])
     n_tiles = max(JOB_VALUES // (points.shape[0] * kernel.tile_size), 1)
-    jobs = list(chunks(X, n_tiles * kernel.tile_size))
-    return np.asarray(sum((workers.map if workers else map)(sum_chunk, jobs)))
+    jobs = list(chunks(X, min(n_tiles * kernel.tile_size, MAX_JOB_ROWS)))
+    run = workers.map if workers else map
+    return np.asarray(sum(run(lambda rows: sum_rows(X[rows], weights[rows]), jobs)))
 
 
 def pair_sums(kernel: Kernel, X: Rows, weights: Floats, workers: Workers) -> Floats:
     """Return k(X, X) @ weights for rows in memory, visiting each pair once."""
-    blocks = _blocks(kernel, X)
+    blocks = kernel.blocks(X)
 
     def sum_strip(number: int) -> Floats:
         sums = np.zeros(X.shape[0])
@@ -52,11 +47,6 @@ def pair_sums(kernel: Kernel, X: Rows, weights: Floats, workers: Workers) -> Flo
         return sums
 
     return np.asarray(sum(workers.map(sum_strip, list(range(len(blocks))))))
-
-
-def _blocks(kernel: Kernel, X: Rows) -> list[tuple[slice, Any]]:
-    embedded = kernel.embed(X)
-    return [(rows, embedded[rows]) for rows in chunks(X, kernel.tile_size)]
 
 
 def _sum_on_dask(kernel: Kernel, points: Rows, X: Rows, weights: Floats) -> Floats:

@@ -26,7 +26,7 @@ from skherd._kernels import (
     check_rows,
     takes_sparse_rows,
 )
-from skherd._storage import Stored
+from skherd._storage import Stored, with_defaults
 from skherd._validation import (
     Floats,
     Seed,
@@ -72,6 +72,9 @@ class KernelHerdingSampler(
     equal_weights : bool, default=False
         Choose exactly `n_nodes` rows of equal weight, which may repeat. It refuses
         `solver`, `tol` and `max_iter`.
+    replace : bool, default=True
+        With False, which needs ``equal_weights=True``, no row comes twice. Equal rows
+        count as distinct, and if there are fewer than `n_nodes`, all come back.
     kernel : {"rbf", "matern"}, kernel object or callable, default="rbf"
         A name, a kernel of `sklearn.gaussian_process.kernels`, or ``k(X, Y)``.
     gamma : float or "median", default="median"
@@ -139,6 +142,8 @@ class KernelHerdingSampler(
     4.9
     """
 
+    _migrations = (with_defaults(replace=True),)
+
     n_samples_seen_: int
     _stream: dict[str, Any]
 
@@ -159,6 +164,7 @@ class KernelHerdingSampler(
         solver: str | Solver = "auto",
         refine: int | str = "auto",
         equal_weights: bool = False,
+        replace: bool = True,
         kernel: str | KernelLike = "rbf",
         gamma: float | str = "median",
         nu: float = 1.5,
@@ -173,6 +179,7 @@ class KernelHerdingSampler(
         self.solver = solver
         self.refine = refine
         self.equal_weights = equal_weights
+        self.replace = replace
         self.kernel = kernel
         self.gamma = gamma
         self.nu = nu
@@ -337,6 +344,7 @@ class KernelHerdingSampler(
             self.equal_weights,
             self.tol,
             self.max_iter,
+            self.replace,
         )
         Workers(self.n_jobs, self.verbose)
         check_kernel_params(self.kernel, self.gamma, self.nu)
@@ -381,6 +389,7 @@ class KernelHerdingSampler(
             "n_nodes": self.n_nodes,
             "refine": self.refine,
             "equal_weights": self.equal_weights,
+            "replace": self.replace,
             "tol": self.tol,
             "max_iter": self.max_iter,
             "n_jobs": self.n_jobs,

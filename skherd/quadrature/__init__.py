@@ -3,18 +3,22 @@
 from skherd.quadrature._herd import herd
 from skherd.quadrature._measures import (
     Empirical,
+    Independent,
     Measure,
     NormalMixture,
     Stein,
     UniformBox,
 )
+from skherd.quadrature._precomputed import select_nodes as _select_nodes  # noqa: F401
 from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._selection import check_settings as _check_settings  # noqa: F401
 from skherd.quadrature._weights import mmd, optimal_weights
+from skherd.quadrature._weights import simplex_weights as _simplex_weights  # noqa: F401
 
 __all__ = [
     "Empirical",
     "History",
+    "Independent",
     "Measure",
     "NormalMixture",
     "QuadratureRule",

@@ -5,17 +5,26 @@ import numpy as np
 from skherd._kernels import Kernel, Rows, Workers, keys, load, pair_sums, stack
 from skherd._validation import Indices, Seed, make_rng
 from skherd.quadrature._measures import Empirical, Measure, Stein
-from skherd.quadrature._selection import Pool, Probes
+from skherd.quadrature._selection import Pool, Probes, Settings
 
 ALL_CANDIDATES = 4096  # up to this many rows, each is a candidate
 
 
-def count_candidates(measure: Measure, n_nodes: int, requested: int | None) -> int:
+def count_candidates(
+    measure: Measure, settings: Settings, requested: int | None
+) -> int:
     """Return how many candidates of its own the measure will supply."""
+    n_nodes = settings.n_nodes
+    if not settings.replace and requested is not None and requested < n_nodes:
+        raise ValueError(
+            f"replace=False cannot take n_nodes={n_nodes} from {requested} candidates. "
+            "Raise their number (the sampler's max_candidates)."
+        )
     if isinstance(measure, Empirical):
-        if requested is None and measure._size <= ALL_CANDIDATES:
-            return measure._size
-        return min(requested or max(2048, 8 * n_nodes), measure._size)
+        size = measure._size if settings.replace else len(measure._positive_rows())
+        if requested is None and size <= ALL_CANDIDATES:
+            return size
+        return min(requested or max(2048, 8 * n_nodes), size)
     if isinstance(measure, Stein):
         # No kernel mean is summed, so candidates are cheaper than for other rows.
         return min(requested or max(16_384, 8 * n_nodes), len(measure.samples))
@@ -23,12 +32,29 @@ def count_candidates(measure: Measure, n_nodes: int, requested: int | None) -> i
 
 
 def draw_pool(
-    measure: Measure, kernel: Kernel, count: int, random_state: Seed, workers: Workers
+    measure: Measure,
+    kernel: Kernel,
+    count: int,
+    random_state: Seed,
+    workers: Workers,
+    merge: bool = True,
 ) -> Pool:
     """Return a pool of `count` of the measure's own points."""
     if not isinstance(measure, Empirical):
         return make_pool(
-            measure, kernel, *measure._draw(count, random_state), None, workers
+            measure, kernel, *measure._draw(count, random_state), None, workers, merge
+        )
+    if not merge:
+        rng, rows = make_rng(random_state), measure._positive_rows()
+        if count < len(rows):
+            chances = (
+                None
+                if measure.weights is None
+                else measure.weights[rows] / measure.weights.sum()
+            )
+            rows = np.sort(rng.choice(rows, count, replace=False, p=chances))
+        return make_pool(
+            measure, kernel, load(measure.X[rows]), rows, rng, workers, merge
         )
     if count < measure._size:
         rng = make_rng(random_state)
@@ -47,11 +73,13 @@ def make_pool(
     indices: Indices | None,
     random_state: Seed,
     workers: Workers,
+    merge: bool = True,
 ) -> Pool:
-    """Return a pool of these points, without their repeats."""
+    """Return a pool of these points, without their repeats if `merge`."""
     n_points = points.shape[0]
-    first = np.sort(np.unique(keys(points), return_index=True)[1])
-    points, indices = points[first], None if indices is None else indices[first]
+    if merge:
+        first = np.sort(np.unique(keys(points), return_index=True)[1])
+        points, indices = points[first], None if indices is None else indices[first]
     if not isinstance(measure, Empirical) or measure._is_small:
         means = measure._means(kernel, points, workers)
         return Pool(

@@ -11,7 +11,10 @@ from skherd._kernels import (
     Rows,
     Workers,
     check_memory,
+    check_rows,
     find,
+    like,
+    load,
     one_blas_thread,
     row_width,
 )
@@ -19,7 +22,7 @@ from skherd._validation import Indices, Seed, check_count, check_flag, make_rng
 from skherd.frank_wolfe import Solver
 from skherd.quadrature._candidates import count_candidates, draw_pool, make_pool
 from skherd.quadrature._default_kernel import choose_kernel
-from skherd.quadrature._measures import Measure, check_measure
+from skherd.quadrature._measures import Independent, Measure, check_measure
 from skherd.quadrature._move import move
 from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._selection import (
@@ -39,6 +42,7 @@ def herd(
     solver: str | Solver = "auto",
     refine: int | str = "auto",
     equal_weights: bool = False,
+    replace: bool = True,
     move_nodes: bool = False,
     candidates: Any = None,
     fixed_nodes: Any = None,
@@ -73,6 +77,9 @@ def herd(
     equal_weights : bool, default=False
         Return exactly `n_nodes` nodes of equal weight, which may repeat. It refuses
         `solver`, `tol`, `max_iter` and `fixed_nodes`.
+    replace : bool, default=True
+        With False, which needs ``equal_weights=True``, no candidate comes twice. Equal
+        rows count as distinct, and if there are fewer than `n_nodes`, all come back.
     move_nodes : bool, default=False
         Finish with up to 100 steps of L-BFGS that let the nodes leave the candidates.
     candidates : int or array-like of shape (n_candidates, n_features), default=None
@@ -113,7 +120,9 @@ def herd(
     0.7081
     """
     check_measure(measure)
-    settings = check_settings(n_nodes, solver, refine, equal_weights, tol, max_iter)
+    settings = check_settings(
+        n_nodes, solver, refine, equal_weights, tol, max_iter, replace
+    )
     workers = Workers(n_jobs, verbose)
     if not isinstance(random_state, np.random.RandomState):
         make_rng(random_state)  # refuses a bad seed, also where nothing is drawn
@@ -127,7 +136,7 @@ def herd(
         requested = (
             None if candidates is None else check_count("candidates", candidates)
         )
-        points, count = None, count_candidates(measure, settings.n_nodes, requested)
+        points, count = None, count_candidates(measure, settings, requested)
     else:
         points = measure._points(candidates, "candidates")
         count = points.shape[0]
@@ -135,25 +144,39 @@ def herd(
 
     with one_blas_thread():
         if points is None:
-            pool = draw_pool(measure, checked_kernel, count, random_state, workers)
+            pool = draw_pool(
+                measure, checked_kernel, count, random_state, workers, settings.replace
+            )
         else:
             pool = make_pool(
-                measure, checked_kernel, points, np.arange(count), random_state, workers
+                measure,
+                checked_kernel,
+                points,
+                np.arange(count),
+                random_state,
+                workers,
+                settings.replace,
             )
         if fixed is not None:
             pool = pool.with_fixed(
                 fixed, measure._means(checked_kernel, fixed, workers)
             )
         choice, n_iter, stop_reason, trace = select(pool, settings, workers)
-        choice = _fixed_first(choice, pool.n_fixed)
+        choice = choice.fixed_first(pool.n_fixed)
         if move_nodes:
             pool, choice = move(measure, pool, choice, settings.equal_weights, workers)
         if stop_reason != "tol":
             pool.calibrate(choice)
         objective = pool.objective(choice)
 
-    nodes = measure._nodes(pool.points[choice.nodes])
-    table = measure._rows() if points is None else measure._nodes(points)
+    nodes, table = measure._nodes(pool.points[choice.nodes]), measure._rows()
+    if points is not None:
+        table = like(nodes, load(check_rows(candidates)))
+    if isinstance(measure, Independent):  # the way to scores and back is not exact
+        if table is not None and not move_nodes:
+            nodes = table[find(pool.points[choice.nodes], points)]
+        if fixed is not None:
+            nodes[: len(fixed)] = like(nodes, load(check_rows(fixed_nodes)))
     return QuadratureRule(
         nodes=nodes,
         weights=choice.weights,
@@ -176,7 +199,7 @@ def _check_movable(measure: Measure) -> None:
 
 
 def _check_fixed(measure: Measure, fixed_nodes: Any, settings: Settings) -> Rows:
-    if not settings.is_corrective:
+    if settings.equal_weights or not settings.is_corrective:
         raise ValueError(
             "fixed_nodes need solver='auto' or 'corrective', and equal_weights=False."
         )
@@ -193,21 +216,11 @@ def _check_size(settings: Settings, n_candidates: int, measure: Measure) -> None
     size = min(settings.n_nodes, n_candidates)
     width = row_width(measure._typical_points())
     n_rows = 3 * n_candidates + (settings.n_nodes if settings.equal_weights else size)
+    n_factors = 0 if settings.equal_weights else size * (n_candidates + size)
     check_memory(
-        8 * (size * (n_candidates + size) + 128 * n_candidates + n_rows * width),
+        8 * (n_factors + 128 * n_candidates + n_rows * width),
         f"Choosing n_nodes={settings.n_nodes:,} from {n_candidates:,} candidates",
         "Lower n_nodes, or the number of candidates (the sampler's max_candidates)",
-    )
-
-
-def _fixed_first(choice: WeightedNodes, n_fixed: int) -> WeightedNodes:
-    """Put all the fixed nodes in front, those without weight too."""
-    is_fixed = choice.nodes < n_fixed
-    weights = np.zeros(n_fixed)
-    weights[choice.nodes[is_fixed]] = choice.weights[is_fixed]
-    return WeightedNodes(
-        np.append(np.arange(n_fixed), choice.nodes[~is_fixed]),
-        np.append(weights, choice.weights[~is_fixed]),
     )
 
 

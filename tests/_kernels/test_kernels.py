@@ -7,12 +7,14 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
 
+from skherd import KernelHerdingSampler
 from skherd._kernels import Workers
 from skherd._kernels._bandwidth import median_distance
+from skherd._kernels._check import check_kernel
 from skherd._kernels._gradients import central_differences, sum_gradients
 from skherd._kernels._profiles import gaussian
+from skherd._kernels._radial import Radial
 from skherd._kernels._sums import kernel_sums, pair_sums
-from skherd._kernels._tiles import Radial, check_kernel
 
 RADIAL = [
     RBF(0.7),
@@ -20,6 +22,8 @@ RADIAL = [
     *(Matern(1.3, nu=nu) for nu in (0.5, 1.5, 2.0, 2.5, np.inf)),
     3.0 * RBF(2) + WhiteKernel(0.5),
     WhiteKernel() + Matern([1, 2, 3]) * 0.2,
+    RBF(1.2) + 0.02 * Matern(1.2, nu=0.5),
+    2 * (Matern(2, nu=1.5) + Matern(2, nu=2.5) + RBF(2)) + RBF(2),
 ]
 
 
@@ -121,3 +125,67 @@ def test_median_distance_of_many_rows_is_close_and_free_of_order():
     median = median_distance(X, np.ones(3000))
     assert median == pytest.approx(np.median(pdist(X)), rel=0.02)
     assert median_distance(X[::-1, ::-1], np.ones(3000)) == pytest.approx(median)
+
+
+@pytest.mark.compiled
+def test_single_precision_exponential_is_right_to_rounding():
+    tile = -np.linspace(0, 2, 2000, dtype=np.float32)[None]
+    expected = np.exp(tile.astype(float))
+    gaussian(tile, np.zeros(1, np.float32), np.zeros(2000, np.float32))
+    assert_allclose(tile, expected, rtol=4e-7)
+    assert abs(np.mean(tile / expected - 1)) < 3e-8
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("single", [False, True], ids=["double", "single"])
+@pytest.mark.parametrize("kernel", RADIAL, ids=repr)
+def test_fused_sums_equal_the_whole_product(kernel, single, monkeypatch):
+    monkeypatch.setattr("skherd._kernels._radial.MIN_FUSED_VALUES", 0)
+    monkeypatch.setattr("skherd._kernels._radial.FUSED_POINTS", 8)
+    X, points = normal(133, 3), normal(11, 3, seed=1)
+    X[:9] += 1e5  # a far cluster, which has a point too, and a glitch
+    points[4] += 1e5
+    X[-1] = 1e60
+    weights = 1e-80 * np.abs(normal(133, seed=2))
+    fast = check_kernel(kernel, X)
+    fast = (single and fast.in_single_precision()) or fast
+    tolerance = 1e-6 if fast.dtype == np.float32 else 1e-10
+    values = np.c_[kernel(points, X[:-1]), np.zeros(11)]
+    found = kernel_sums(fast, points, X, weights)
+    assert_allclose(found, values @ weights, atol=tolerance * weights.sum() / 5, rtol=0)
+    assert_allclose(fast(points, X), values, atol=10 * tolerance, rtol=0)
+
+
+def test_fused_sums_ignore_the_number_of_threads():
+    X, kernel = normal(70_001, 4), check_kernel(RBF(2.0), np.zeros((1, 4)))
+    one, two = (
+        kernel_sums(
+            kernel.in_single_precision(),
+            X[:300],
+            X,
+            np.full(len(X), 1 / len(X)),
+            Workers(n),
+        )
+        for n in (1, 2)
+    )
+    assert_array_equal(one, two)
+    assert_allclose(one[:20], RBF(2.0)(X[:20], X).mean(axis=1), atol=1e-7, rtol=0)
+
+
+def test_a_sum_at_two_length_scales_is_left_to_scikit_learn():
+    X, kernel = normal(9, 2), RBF(1.0) + Matern(2.0)
+    assert_allclose(check_kernel(kernel, X)(X, X), kernel(X, X))
+
+
+def test_sparse_rows_cost_nothing_by_their_width():
+    # An array with an entry for each of these columns would not fit in any memory.
+    dense = normal(60, 8) * (normal(60, 8, seed=1) > 0.3)
+    dense[:, 0] += 5
+    narrow = sparse.csr_array(dense[:, ::-1])
+    columns = (7 - narrow.indices.astype(np.int64)) * 2**37  # and they are not sorted
+    wide = sparse.csr_array((narrow.data, columns, narrow.indptr), (60, 2**40))
+    found, expected = (
+        KernelHerdingSampler(9, solver="corrective").fit(rows) for rows in (wide, dense)
+    )
+    assert_array_equal(found.node_indices_, expected.node_indices_)
+    assert_allclose(found.transform(wide), expected.transform(dense), atol=1e-9)

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.gaussian_process.kernels import RBF
 
 from skherd import CoresetClassifier, CoresetRegressor, KernelHerdingSampler
@@ -18,7 +18,15 @@ from skherd.frank_wolfe import (
     L1Ball,
     Simplex,
 )
-from skherd.quadrature import Empirical, NormalMixture, Stein, UniformBox, herd, mmd
+from skherd.quadrature import (
+    Empirical,
+    Independent,
+    NormalMixture,
+    Stein,
+    UniformBox,
+    herd,
+    mmd,
+)
 
 X = np.cos(np.outer(np.arange(1, 2601) ** 1.5, [1.1, 2.3]))
 FEW, Y = X[:40], X[:40] @ [1, -2]
@@ -85,6 +93,10 @@ CASES = {
         partial(start_stream, sparse.csr_array(FEW), solver="fw", kernel="matern"),
         resume_sampler,
     ),
+    "sampler_distinct": (
+        lambda: KernelHerdingSampler(4, equal_weights=True, replace=False).fit(FEW),
+        resume_sampler,
+    ),
     # Our own members, because scikit-learn does not promise to load its old pickles.
     "CoresetRegressor": (
         lambda: CoresetRegressor(RunningRidge(), n_nodes=8).fit(FEW, Y),
@@ -102,6 +114,7 @@ CASES = {
         UniformBox(-1, [1, 2]),
         NormalMixture(FEW[:2], np.eye(2), [1, 2]),
         Stein(FEW, -FEW),
+        Independent([stats.norm(1, 2), stats.t(3, scale=2)]),
     ),
     **by_class(
         resume_solver,

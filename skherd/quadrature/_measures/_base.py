@@ -206,8 +206,9 @@ def check_radial(measure: Measure, kernel: KernelLike, min_nu: float = 0) -> Rad
         raise ValueError(
             f"The mean of kernel={kernel!r} under {type(measure).__name__} is not "
             "known. Kernel means are known for UniformBox with RBF or Matern, for "
-            "NormalMixture with RBF, and for Empirical with any kernel. To use this "
-            "kernel, draw samples from the measure and pass Empirical(samples)."
+            "NormalMixture and Independent with RBF, and for Empirical with any "
+            "kernel. To use this kernel, draw samples from the measure and pass "
+            " Empirical(samples)."
         )
     return checked
 

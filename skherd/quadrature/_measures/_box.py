@@ -85,17 +85,24 @@ class UniformBox(Measure):
 
 
 def _as_gaussians(kernel: Radial) -> list[tuple[float, Floats]]:
-    """Write the kernel as a sum of terms share * exp(-|(x - y) / widths|^2).
+    """Write the kernel as a sum of terms share * exp(-|(x - y) / widths|^2)."""
+    return [
+        (amplitude * share, math.sqrt(2) * stretch * kernel.length_scale)
+        for nu, amplitude in kernel.terms.items()
+        for share, stretch in _matern_as_gaussians(nu)
+    ]
+
+
+def _matern_as_gaussians(nu: float) -> list[tuple[float, float]]:
+    """Return the share and the relative width of each Gaussian in a Matern kernel.
 
     A Matern kernel is a Gaussian whose squared width is Gamma distributed. The
     trapezoid rule in the logarithm of that variable is exact to rounding.
     """
-    nu, widths = kernel.nu, math.sqrt(2) * kernel.length_scale
     if nu == math.inf:
-        return [(kernel.amplitude, widths)]
+        return [(1.0, 1.0)]
     least, most = max(gammaincinv(nu, 1e-17), 1e-200), gammainccinv(nu, 1e-17)
     step = min(0.25, 0.4 / math.sqrt(nu))
     logs = np.arange(math.log(least / nu), math.log(most / nu) + step, step)
     densities = np.exp(nu * (logs - np.expm1(logs)))
-    shares = kernel.amplitude * densities / densities.sum()
-    return list(zip(shares, np.outer(np.exp(logs / 2), widths), strict=True))
+    return list(zip(densities / densities.sum(), np.exp(logs / 2), strict=True))

@@ -130,6 +130,13 @@ class Empirical(Measure):
         chances = None if self.weights is None else self.weights / self.weights.sum()
         return np.sort(rng.choice(self.X.shape[0], count, p=chances))
 
+    def _positive_rows(self) -> Indices:
+        return (
+            np.arange(self.X.shape[0])
+            if self.weights is None
+            else np.flatnonzero(self.weights)
+        )
+
     def _distinct(self) -> tuple[Rows, Floats, Indices]:
         weights = np.ones(self.X.shape[0]) if self.weights is None else self.weights
         positive = np.flatnonzero(weights)

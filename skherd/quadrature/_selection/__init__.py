@@ -4,10 +4,11 @@ from skherd.quadrature._selection._pool import (
     ROUNDING,
     Pool,
     Probes,
+    Selection,
     WeightedNodes,
     check_square,
 )
-from skherd.quadrature._selection._select import Selection, select
+from skherd.quadrature._selection._select import select
 from skherd.quadrature._selection._settings import Settings, check_settings
 
 __all__ = [

@@ -17,6 +17,27 @@ class WeightedNodes(NamedTuple):
     nodes: Indices
     weights: Floats
 
+    def fixed_first(self, n_fixed: int) -> "WeightedNodes":
+        """Put all the fixed nodes in front, those without weight too."""
+        if np.array_equal(self.nodes[:n_fixed], np.arange(n_fixed)):
+            return self
+        is_fixed = self.nodes < n_fixed
+        weights = np.zeros(n_fixed)
+        weights[self.nodes[is_fixed]] = self.weights[is_fixed]
+        return WeightedNodes(
+            np.append(np.arange(n_fixed), self.nodes[~is_fixed]),
+            np.append(weights, self.weights[~is_fixed]),
+        )
+
+
+class Selection(NamedTuple):
+    """Weighted nodes, and how the solver got there."""
+
+    choice: WeightedNodes
+    n_iter: int
+    stop_reason: str
+    trace: list[tuple[int, float]]  # the size and the objective after each iteration
+
 
 class Probes(NamedTuple):
     """Fresh draws from the measure, with their kernel means."""
@@ -48,9 +69,13 @@ class Pool:
         self.embedded = self.kernel.embed(self.points)
         self.diagonal = self.kernel.diagonal(self.points)
         check_square(min(self.diagonal.min(), self.squared_norm), self.diagonal)
-        if self.probes is None:
+        if self.is_norm_exact:
             nearest = (self.diagonal - 2 * self.means).min() + self.squared_norm
             check_square(nearest, self.diagonal)
+
+    @property
+    def is_norm_exact(self) -> bool:
+        return self.probes is None and not self.squared_norm_std
 
     def row(self, candidate: int) -> Floats:
         """Return the kernel between one candidate and all of them."""
@@ -82,7 +107,7 @@ class Pool:
         points, weights = self.points[choice.nodes], choice.weights
         own = kernel_sums(self.kernel, points, points, weights)
         objective = float(weights @ (own - 2 * self.means[choice.nodes]))
-        if self.probes is None:
+        if self.is_norm_exact:
             check_square(objective + self.squared_norm, self.diagonal)
         return objective
 
@@ -110,7 +135,7 @@ class Pool:
     def is_exact(self, nodes: Indices | list[int], objective: float) -> bool:
         """Tell if a rule's error is mere rounding, which an estimated C cannot."""
         error = objective + self.squared_norm
-        return self.probes is None and error <= self.rounding(nodes)
+        return self.is_norm_exact and error <= self.rounding(nodes)
 
     def mmd(self, objective: float) -> float:
         """Return the MMD of a rule with this objective."""

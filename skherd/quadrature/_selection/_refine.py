@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from skherd._kernels import Workers, kernel_sums
-from skherd._validation import Floats
+from skherd._kernels import Workers
 from skherd.quadrature._selection._active_set import ActiveSet
-from skherd.quadrature._selection._pool import ROUNDING, Pool, WeightedNodes
-
-EQUAL_WEIGHT_PASSES = 10
+from skherd.quadrature._selection._pool import Pool, WeightedNodes
 
 
 def automatic_passes(pool: Pool, n_nodes: int) -> int:
@@ -34,24 +31,3 @@ def anneal(problem: ActiveSet, n_passes: int, workers: Workers) -> WeightedNodes
         if not n_swaps:
             break
     return best
-
-
-def swap_equal_weights(
-    pool: Pool, choice: WeightedNodes, n_nodes: int, n_passes: int, workers: Workers
-) -> WeightedNodes:
-    """Spell out a rule as `n_nodes` equal picks, and replace each by the best."""
-    picks = np.repeat(choice.nodes, np.rint(choice.weights * n_nodes).astype(int))
-    own = kernel_sums(
-        pool.kernel, pool.points, pool.points[choice.nodes], choice.weights
-    )
-    scores: Floats = n_nodes * (pool.means - own) - pool.diagonal / 2
-    for _ in workers.bar("Swap passes", range(n_passes)):
-        before = picks.copy()
-        for slot, old in enumerate(before.tolist()):
-            without = scores + pool.row(old)
-            new = int(without.argmax())
-            if without[new] > without[old] + ROUNDING * n_nodes * pool.diagonal[old]:
-                picks[slot], scores = new, without - pool.row(new)
-        if np.array_equal(picks, before):
-            break
-    return WeightedNodes(picks, np.full(n_nodes, 1 / n_nodes))

@@ -1,37 +1,29 @@
 """Choosing weighted nodes from a pool: a solver, then refinement."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skherd._kernels import Workers
 from skherd.quadrature._selection._active_set import ActiveSet
-from skherd.quadrature._selection._pool import Pool, WeightedNodes
+from skherd.quadrature._selection._equal_weights import select_equal_weights
+from skherd.quadrature._selection._pool import Pool, Selection, WeightedNodes
 from skherd.quadrature._selection._refine import (
-    EQUAL_WEIGHT_PASSES,
     anneal,
     automatic_passes,
-    swap_equal_weights,
 )
 from skherd.quadrature._selection._settings import Settings
 from skherd.quadrature._selection._stepping import SteppingHerding
 
 
-class Selection(NamedTuple):
-    """A rule on a pool, and how the solver got there."""
-
-    choice: WeightedNodes
-    n_iter: int
-    stop_reason: str
-    trace: list[tuple[int, float]]  # the size and the objective after each iteration
-
-
 def select(pool: Pool, settings: Settings, workers: Workers) -> Selection:
     """Run the solver on the pool, and refine its nodes."""
     budget = settings.n_nodes - pool.n_fixed
-    if pool.probes is not None and (settings.tol > 0 or not settings.is_corrective):
+    if pool.probes is not None and (
+        settings.tol > 0 or settings.equal_weights or not settings.is_corrective
+    ):
         # These need the MMD as they go, and only a good rule can estimate it.
         pool.calibrate(_greedy_nodes(pool, budget))
+    if settings.equal_weights:
+        return select_equal_weights(pool, settings, workers)
     problem = (
         _first_active_set(pool, budget)
         if settings.is_corrective
@@ -39,12 +31,6 @@ def select(pool: Pool, settings: Settings, workers: Workers) -> Selection:
     )
     selection = _solve(problem, settings, workers)
     choice, _, reason, _ = selection
-    if settings.equal_weights:
-        n_passes = (
-            EQUAL_WEIGHT_PASSES if settings.n_passes is None else settings.n_passes
-        )
-        choice = swap_equal_weights(pool, choice, settings.n_nodes, n_passes, workers)
-        return selection._replace(choice=choice)
     if settings.n_passes == 0 and not pool.n_fixed:
         return selection
 
@@ -91,8 +77,6 @@ def _solve(
         size, objective = pool.n_fixed + problem.size, problem.objective
         trace.append((size, objective))
         bar.update(size - bar.n)
-        if settings.equal_weights:
-            return None
         if settings.tol > 0 and pool.mmd(objective) <= settings.tol:
             return "tol"
         exact = pool.is_exact(problem.nodes, objective)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from skherd._validation import check_count, check_flag, check_number
-from skherd.frank_wolfe import FrankWolfe, FullyCorrective, Solver, _check_solver
+from skherd.frank_wolfe import FullyCorrective, Solver, _check_solver
 from skherd.quadrature._selection._active_set import ActiveSet
 from skherd.quadrature._selection._stepping import SteppingHerding
 
@@ -19,14 +19,13 @@ class Settings:
     tol: float
     max_iter: int | None
     label: str
+    replace: bool = True
 
     @property
     def is_corrective(self) -> bool:
         return bool(self.solver._missing_from(SteppingHerding))
 
     def iteration_limit(self, n_candidates: int) -> int:
-        if self.equal_weights:
-            return self.n_nodes
         size = min(self.n_nodes, n_candidates)
         return self.max_iter or self.solver.default_max_iter(size)
 
@@ -38,6 +37,7 @@ def check_settings(
     equal_weights: bool,
     tol: float,
     max_iter: int | None,
+    replace: bool = True,
 ) -> Settings:
     """Check the settings, and resolve those that are "auto"."""
     n_nodes = check_count("n_nodes", n_nodes)
@@ -63,7 +63,14 @@ def check_settings(
                 "equal_weights=True takes exactly n_nodes steps of its own solver, so "
                 f"{clashing[0]} must keep its default."
             )
-        checked, label = FrankWolfe(step="harmonic"), "equal weights"
+        label = "equal weights"
+    if not (check_flag("replace", replace) or equal_weights):
+        raise ValueError(
+            "replace=False applies only to equal_weights=True. Weighted nodes are "
+            "always distinct."
+        )
     if refine != "auto":
         label += f", refine={refine}"
-    return Settings(n_nodes, checked, n_passes, equal_weights, tol, max_iter, label)
+    return Settings(
+        n_nodes, checked, n_passes, equal_weights, tol, max_iter, label, replace
+    )

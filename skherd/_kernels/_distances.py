@@ -1,0 +1,111 @@
+"""Inner products and distances of dense or sparse rows, without loss of digits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import row_norms
+
+from skherd._kernels._rows import Rows, like
+from skherd._validation import Floats, Indices
+
+
+@dataclass
+class Scaled:
+    """Centred rows in units of the length scale, with half their squared norms.
+
+    For sparse rows, nothing here takes time or memory by the number of columns.
+    """
+
+    rows: Rows
+    halves: Floats
+
+    @classmethod
+    def of(cls, X: Rows, centre: Rows, length_scale: Floats) -> "Scaled":
+        rows = like(centre, X)
+        if sparse.issparse(rows):
+            rows = rows.copy()
+            rows.sum_duplicates()  # or scipy would subtract in a dense row
+            rows = rows - centre[np.zeros(rows.shape[0], dtype=np.intp)]
+            rows.data /= length_scale[rows.indices]
+        else:
+            rows = rows - centre
+            rows /= length_scale
+        return cls(rows, row_norms(rows, squared=True) / 2)
+
+    def __getitem__(self, rows: slice | Indices) -> "Scaled":
+        return Scaled(self.rows[rows], self.halves[rows])
+
+    @cached_property
+    def largest_half(self) -> float:
+        return self.halves.max()
+
+    @cached_property
+    def rounded(self) -> "Scaled":
+        """The dense rows in single precision, with the norms of what is left."""
+        rows = self.rows
+        if not self.largest_half < 1e18:  # a glitch must not overflow
+            rows = rows.clip(-1e9, 1e9)
+        rows = rows.astype(np.float32)
+        halves = np.einsum("ij,ij->i", rows, rows, dtype=np.float64) / 2
+        return Scaled(rows, halves.astype(np.float32))
+
+    def inner_products(self, other: "Scaled") -> NDArray:
+        if not sparse.issparse(self.rows):
+            return self.rows @ other.rows.T
+        rows, (columns, transposed) = self.rows, other._used_columns
+        places = columns.searchsorted(rows.indices)
+        values = rows.data * (columns[places] == rows.indices)
+        shape = rows.shape[0], len(columns)
+        return (
+            sparse.csr_array((values, places, rows.indptr), shape) @ transposed
+        ).toarray()
+
+    def half_squares(self, other: "Scaled", far: float, close: float = 0.0) -> Floats:
+        """Return |x - y|^2 / 2, by subtraction wherever expanding it loses digits.
+
+        That is where both halves pass `far`, or the result is below `close` times them.
+        """
+        sizes = np.add.outer(self.halves, other.halves)
+        tile = sizes - self.inner_products(other)
+        lossy = np.logical_and.outer(self.halves > far, other.halves > far)
+        if close:
+            lossy |= tile < close * sizes
+        rows, columns = (np.flatnonzero(lossy.any(axis=axis)) for axis in (1, 0))
+        if not sparse.issparse(self.rows):
+            squares = cdist(self.rows[rows], other.rows[columns], "sqeuclidean")
+            tile[np.ix_(rows, columns)] = squares / 2
+            return tile
+        for row in rows:
+            differences = other.rows[columns] - self.rows[np.full(len(columns), row)]
+            tile[row, columns] = row_norms(differences, squared=True) / 2
+        return tile
+
+    @cached_property
+    def _used_columns(self) -> tuple[Indices, Rows]:
+        """The columns that hold a value, then one past the end; and those as rows."""
+        rows = self.rows
+        columns, places = np.unique(rows.indices, return_inverse=True)
+        shape = rows.shape[0], len(columns) + 1
+        narrow = sparse.csr_array((rows.data, places, rows.indptr), shape)
+        return np.append(columns, rows.shape[1]), narrow.T.tocsr()
+
+
+def median_row(X: Rows) -> Rows:
+    """Return the median row, which is as sparse as the rows and ignores outliers."""
+    if not sparse.issparse(X):
+        return np.median(X, axis=0, keepdims=True)
+    columns, places, counts = np.unique(
+        X.indices, return_inverse=True, return_counts=True
+    )
+    narrow = sparse.csr_array(
+        (X.data, places, X.indptr), (X.shape[0], len(columns) + 1)
+    )
+    filled = np.flatnonzero(2 * counts > X.shape[0])
+    medians = np.median(narrow[:, filled].toarray(), axis=0)
+    return sparse.csr_array(
+        (medians, columns[filled], [0, len(filled)]), (1, X.shape[1])
+    )
