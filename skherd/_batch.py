@@ -8,17 +8,18 @@ from scipy.optimize import linprog
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from skherd._losses import (
+    ForecastTable,
+    LogLoss,
+    Loss,
+    PercentageError,
+    QuantileLoss,
+    SquaredError,
+)
 from skherd._nnls import nnls
 from skherd._validation import Floats
-from skherd.mirror._recurrences import (
-    LOG,
-    PERCENTAGE,
-    QUANTILE,
-    ROUNDING,
-    SQUARED,
-    Loss,
-    Rows,
-)
+
+ROUNDING = 1e-14
 
 
 class _Objective(Protocol):
@@ -34,7 +35,7 @@ class _Objective(Protocol):
 
 
 class _SquaredError:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: ForecastTable) -> None:
         errors, self.sizes = _standard_errors(rows, power=2)
         self.moments = errors.T @ errors * np.outer(self.sizes, self.sizes)
 
@@ -47,7 +48,7 @@ class _SquaredError:
 
 
 class _LogLoss:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: ForecastTable) -> None:
         self.probabilities, _, sample_weight = rows
         self.shares = sample_weight / sample_weight.sum()
         self.sizes = np.ones(self.probabilities.shape[1])
@@ -66,11 +67,11 @@ class _LogLoss:
 
 def is_smooth(loss: Loss) -> bool:
     """Tell whether the batch fit descends, rather than solves a linear programme."""
-    return loss[0] in (SQUARED, LOG)
+    return isinstance(loss, SquaredError | LogLoss)
 
 
 def descend(
-    rows: Rows, loss: Loss, prior: Floats, max_iter: int, tol: float
+    rows: ForecastTable, loss: Loss, prior: Floats, max_iter: int, tol: float
 ) -> tuple[Floats, int]:
     """Return the best weights for a smooth loss, and the number of gradient checks.
 
@@ -79,7 +80,9 @@ def descend(
     where the members are alike. Each member's rate is divided by the size of its
     errors: otherwise one that has diverged would hold back all the rest.
     """
-    objective: _Objective = _LogLoss(rows) if loss[0] == LOG else _SquaredError(rows)
+    objective: _Objective = (
+        _LogLoss(rows) if isinstance(loss, LogLoss) else _SquaredError(rows)
+    )
     logs = previous = log_softmax(np.log(prior) - np.log(objective.sizes))
     rate, streak, least = 1.0, 0, np.inf
     for n_iter in range(1, max_iter + 1):
@@ -121,9 +124,9 @@ def _backtrack(
     return logs, rate
 
 
-def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
+def solve_exactly(rows: ForecastTable, loss: Loss) -> tuple[Floats, int]:
     """Return the best weights for a regression loss, and the solver's iterations."""
-    if loss[0] != SQUARED:
+    if not isinstance(loss, SquaredError):
         return _solve_linear_programme(rows, loss)
     # The least |Ev|^2 + (sum v - 1)^2 over v >= 0 is a multiple of the best weights.
     errors, sizes = _standard_errors(rows, power=2)
@@ -134,11 +137,10 @@ def solve_exactly(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     return weights / weights.sum(), 1
 
 
-def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
+def _solve_linear_programme(rows: ForecastTable, loss: Loss) -> tuple[Floats, int]:
     """Return the best weights for a loss that is linear on either side of 0."""
     forecasts, outcomes, sample_weight = rows
-    kind, quantile = loss
-    if kind == PERCENTAGE:
+    if isinstance(loss, PercentageError):
         sample_weight = sample_weight / np.abs(outcomes)
     # Beyond every forecast, an outcome adds the same to the loss of every mixture.
     # Left there, one wild reading would sink the other rows below the tolerances.
@@ -146,7 +148,9 @@ def _solve_linear_programme(rows: Rows, loss: Loss) -> tuple[Floats, int]:
     margin = 10 * (high - low)  # errors of exactly 0 would slow the solver
     outcomes = np.clip(outcomes, low - margin, high + margin)
     errors, sizes = _standard_errors((forecasts, outcomes, sample_weight), power=1)
-    slopes = (-quantile, 1 - quantile) if kind == QUANTILE else (-1.0, 1.0)
+    slopes = (-1.0, 1.0)
+    if isinstance(loss, QuantileLoss) and loss.level:
+        slopes = -loss.level, 1 - loss.level
     return _solve_by_merging(len(errors) * errors, sizes, slopes)
 
 
@@ -210,7 +214,7 @@ def _solve_dual(
     raise RuntimeError(f"The batch fit's linear programme failed: {result.message}")
 
 
-def _standard_errors(rows: Rows, power: int) -> tuple[Floats, Floats]:
+def _standard_errors(rows: ForecastTable, power: int) -> tuple[Floats, Floats]:
     """Return the weighted errors in columns of norm 1, and their relative sizes."""
     forecasts, outcomes, sample_weight = rows
     errors = (forecasts - outcomes[:, None]) * sample_weight[:, None] ** (1 / power)

@@ -1,4 +1,4 @@
-"""The one decorator for compiled loops."""
+"""The decorators for compiled loops."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,9 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(function: Function, inline: bool = False, fma: bool = False) -> Function:
+def jit(
+    function: Function, inline: bool = False, fma: bool = False, **options: Any
+) -> Function:
     """Compile on first call, without the GIL, and cache on disk where possible.
 
     `fma` allows fused multiply-adds, and no other liberty with floating point.
@@ -21,8 +23,26 @@ def jit(function: Function, inline: bool = False, fma: bool = False) -> Function
         error_model="numpy",
         forceinline=inline,
         fastmath={"contract"} if fma else False,
+        **options,
     )
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # a read-only install with no writable home
         return compiler()(function)
+
+
+def loop(function: Function) -> Function:
+    """Compile like `jit` a function that allocates nothing: its caller brings space.
+
+    It then counts no references to arrays, which on short rows would cost more than
+    the arithmetic.
+    """
+    return jit(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def step(function: Function) -> Function:
+    """Compile a piece of a `loop`, to be inlined there. Python cannot call it."""
+    compiler: Any = partial(numba.njit, error_model="numpy", forceinline=True)
+    return compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
+        function
+    )

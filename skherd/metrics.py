@@ -1,6 +1,5 @@
 """Scores for online aggregation: by the stream itself, and against hindsight."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
 from skherd._batch import solve_exactly
+from skherd._losses import check_loss
 from skherd._storage import Stored
 from skherd._validation import Floats
-from skherd.aggregation._base import Aggregator
-from skherd.aggregation._checks import (
-    check_outcomes,
-    check_sample_weight,
-    check_table,
-)
-from skherd.mirror._losses import check_loss, mean_losses
+from skherd.aggregation import _check_scored_rows, _prequential_loss
 
 __all__ = ["Hindsight", "hindsight", "prequential_scorer"]
 
@@ -87,9 +81,9 @@ def hindsight(
     (array([0.75, 0.25]), 1.0, 0.0)
     """
     checked_loss = check_loss(loss, quantile)
-    table = check_table(forecasts, "forecasts")
-    weight = check_sample_weight(sample_weight, len(table), allow_all_zero=False)
-    outcomes = check_outcomes(y_true, weight, checked_loss, "y_true")
+    table, outcomes, weight = _check_scored_rows(
+        y_true, forecasts, sample_weight, checked_loss
+    )
     counted = weight > 0
     bad = counted & ~np.isfinite(table).all(axis=1)
     if bad.any():
@@ -100,8 +94,8 @@ def hindsight(
     table, outcomes, weight = table[counted], outcomes[counted], weight[counted]
     weights, _ = solve_exactly((table, outcomes, weight), checked_loss)
     candidates = np.c_[table.mean(axis=1), table @ weights, table]
-    uniform, convex, *experts = mean_losses(
-        (candidates, outcomes, weight), checked_loss
+    uniform, convex, *experts = checked_loss.means(
+        (candidates, outcomes, weight)
     ).tolist()
     return Hindsight(uniform, min(experts), convex, weights)
 
@@ -143,22 +137,7 @@ def prequential_scorer(
     while isinstance(estimator, Pipeline):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         estimator = estimator[-1]
-    if not isinstance(estimator, Aggregator):
-        raise TypeError(
-            "estimator must be one of skherd's aggregators, or a Pipeline that ends "
-            f"in one; got {estimator!r}."
-        )
-    stream = estimator._fitted_stream()
-    if stream["clock"]["block_label"] is not None and params.get("blocks") is None:
-        raise ValueError(
-            "The aggregator was fitted with blocks, and without them these rows would "
-            "see their outcomes early. Pass blocks; in a search, use a scorer such as "
-            "lambda model, X, y: prequential_scorer(model, X, y, blocks=X.index.date)."
-        )
-    # Learning replaces a model's attributes, so a shallow copy shields the original.
-    model: Any = copy.copy(estimator)
-    model._stream = {**stream, "sums": np.zeros_like(stream["sums"]), "history": None}
-    loss = model.partial_fit(X, y, sample_weight, **params).loss_
+    loss = _prequential_loss(estimator, X, y, sample_weight, **params)
     if np.isnan(loss):
         raise ValueError("No row of positive sample_weight was forecast.")
     return -loss

@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 
 from skherd._batch import descend, solve_exactly
-from skherd.mirror._losses import LOG_LOSS, check_loss, mean_losses
+from skherd._losses import LogLoss, check_loss
 
 SQUARED = check_loss("squared_error", None)
 seeds = st.integers(0, 10_000)
@@ -20,7 +20,7 @@ def table(seed, n_members, likeness=1.0):
 
 
 def loss_of(weights, rows, loss):
-    return mean_losses(((rows[0] @ weights)[:, None], *rows[1:]), loss)[0]
+    return loss.means(((rows[0] @ weights)[:, None], *rows[1:]))[0]
 
 
 def uniform(n):
@@ -53,8 +53,8 @@ def test_log_loss_against_expectation_maximisation(seed, n_members):
     rows = probabilities, np.ones(60), shares
     for _ in range(1000):
         slow *= shares / (probabilities @ slow) @ probabilities
-    weights, _ = descend(rows, LOG_LOSS, uniform(n_members), 1000, 1e-6)
-    assert loss_of(weights, rows, LOG_LOSS) <= loss_of(slow, rows, LOG_LOSS) * (
+    weights, _ = descend(rows, LogLoss(), uniform(n_members), 1000, 1e-6)
+    assert loss_of(weights, rows, LogLoss()) <= loss_of(slow, rows, LogLoss()) * (
         1 + 1e-6
     )
 

@@ -11,17 +11,23 @@ import pytest
 import skherd
 
 SOURCE = Path(skherd.__file__).parent
-SHARED = {"_jit", "_storage", "_validation"}
+SHARED = {
+    "_data", "_jit", "_losses", "_nnls", "_progress", "_storage", "_validation",
+}  # fmt: skip
 ARROWS = {
-    "mirror": set(),
-    "aggregation": {"mirror"},
-    "bandit": {"mirror"},
-    "games": {"mirror"},
-    "metrics": {"aggregation", "mirror"},
+    "_batch": set(),
+    "_kernels": set(),
+    "_online": set(),
+    "_weighting": set(),
+    "mirror": {"_online"},
+    "aggregation": {"mirror", "_batch", "_online"},
+    "bandit": {"_weighting"},
+    "games": {"_weighting"},
+    "metrics": {"aggregation", "_batch"},
     "frank_wolfe": set(),
-    "quadrature": {"frank_wolfe"},
-    "herding": {"quadrature", "frank_wolfe"},
-    "plot": {"aggregation", "mirror", "herding", "quadrature"},
+    "quadrature": {"frank_wolfe", "_kernels"},
+    "herding": {"quadrature", "frank_wolfe", "_kernels"},
+    "plot": {"aggregation", "herding", "quadrature", "_kernels"},
     "__init__": {"aggregation", "herding"},
     **dict.fromkeys(SHARED, frozenset()),
 }

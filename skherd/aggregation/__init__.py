@@ -1,5 +1,8 @@
 """Estimators that combine predictors with convex weights."""
 
+from skherd.aggregation._base import prequential_loss as _prequential_loss  # noqa: F401
+from skherd.aggregation._base import trace_of as _trace_of  # noqa: F401
+from skherd.aggregation._checks import check_scored_rows as _check_scored_rows  # noqa: F401
 from skherd.aggregation._ensemble import (
     MirrorDescentAggregator,
     MirrorDescentClassifier,

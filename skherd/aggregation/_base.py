@@ -1,29 +1,61 @@
-"""What every aggregator has: a stream, and the fitted attributes read from it."""
+"""What every aggregator of one series has: a stream, and what is read from it."""
 
-from numbers import Real
+import copy
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skherd._losses import ForecastTable, LogLoss, Loss
+from skherd._online import (
+    NO_LEVELS,
+    Engine,
+    Issued,
+    Stream,
+    mean_losses,
+    n_clipped,
+    regret_bound,
+    summarise,
+    upgrade_stream,
+)
+from skherd._storage import Stored
 from skherd._validation import Floats, check_flag
-from skherd.aggregation._feedback import Clock
-from skherd.aggregation._history import History, joined
-from skherd.aggregation._stream import Stream, newest_weights, open_stream
-from skherd.mirror._play import check_rule
-from skherd.mirror._recurrences import Loss
-from skherd.mirror._rules import NAMED_RULES, Multiscale, Rule
+from skherd.aggregation._history import (
+    RECORDED_LEVEL,
+    History,
+    Pieces,
+    Trace,
+    as_history,
+    extended,
+    piece,
+)
+from skherd.aggregation._settings import check_screen, read_settings
+from skherd.mirror import Rule, _check_rule
 
-# What a stream is built from, and so cannot change under it.
-_SETTINGS = (
-    "rule", "loss", "quantile", "prior", "average", "delay", "block_size",
-    "store_history",
-)  # fmt: skip
+
+def to_engine(state: dict[str, Any]) -> dict[str, Any]:
+    """Migrate format 1, whose streams carry on with no screen and no correction."""
+    stages = {"screen": False, "correct": False} if "loss" in state else {}
+    if "_stream" not in state:
+        return state | stages
+    old, pieces = state["_stream"], state["_stream"]["history"]
+    if pieces is not None:
+        known = ({k: v for k, v in vars(p).items() if v is not None} for p in pieces)
+        pieces = tuple(map(piece, known))
+    return (
+        state
+        | stages
+        | {
+            "_stream": upgrade_stream(old),
+            "_history": pieces,
+            "_settings": state["_settings"] | stages,
+        }
+    )
 
 
-class Aggregator(BaseEstimator):
+class Aggregator(Stored, BaseEstimator):
     """A mixture of named experts, whose weights an online rule keeps."""
 
     rule: str | Rule
@@ -31,76 +63,162 @@ class Aggregator(BaseEstimator):
     average: bool
     store_history: bool
     _stream: Stream
+    _history: Pieces | None
     _names: list[str]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_stream" in vars(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return (
+            state | {"_stream": self._stream.stored()} if "_stream" in state else state
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_stream" in state:
+            self._stream = Stream.restore(vars(self)["_stream"])
+
     @property
     def weights_(self) -> Floats:
         """The newest weights, for a row on which every expert is awake."""
-        stream = self._fitted_stream()
-        return newest_weights(stream, np.zeros((1, len(self._names))))[0]
+        return self._fitted_stream().weights()
 
     @property
     def loss_(self) -> float:
         """The mean loss of the forecasts issued."""
-        return float(self._mean_losses()[-1])
+        return float(mean_losses(self._fitted_stream().scores)[-1])
 
     @property
     def member_losses_(self) -> Floats:
         """Each expert's mean loss over the rows on which it was awake."""
-        return self._mean_losses()[:-1]
+        return mean_losses(self._fitted_stream().scores)[:-2]
 
     @property
     def regret_bound_(self) -> float:
         """A bound on `loss_` less that of the best fixed convex combination."""
-        mass, _, regrets = self._fitted_stream()["sums"]
-        return float(regrets[:-1].max() / mass[-1]) if mass[-1] else np.nan
+        return regret_bound(self._fitted_stream().scores)
 
     @property
     def history_(self) -> History:
         """The record of every row."""
-        pieces = self._fitted_stream()["history"]
-        if pieces is None:
+        check_is_fitted(self)
+        if self._history is None:
             raise AttributeError("history_ needs a fit with store_history=True.")
-        return joined(*pieces)
+        return as_history(self._history)
+
+    def summary(self) -> dict[str, Any]:
+        """Return a table of how each expert has done, for ``pandas.DataFrame``.
+
+        It has a row per expert, then ``"mean"``, the plain mean of those awake, and
+        ``"mixture"``. It covers the rows of positive sample weight.
+
+        Returns
+        -------
+        dict of columns
+            ``name``; ``n_rows``, those on which it was awake; ``n_screened``, its
+            forecasts that were screened or, for the mixture, the outcomes that were
+            clipped; its mean ``loss`` on the values as given; and the ``mean_weight``
+            and ``recent_weight`` that it was really given. The last has a memory of
+            100 rows, or of three blocks if that is more.
+        """
+        stream = self._fitted_stream()
+        return summarise(stream.scores, self._names, n_clipped(stream.newest_state()))
 
     def _fitted_stream(self) -> Stream:
-        check_is_fitted(self)
+        if "_stream" not in vars(self):
+            check_is_fitted(self)
         return self._stream
 
-    def _mean_losses(self) -> Floats:
-        mass, losses, _ = self._fitted_stream()["sums"]
-        return losses / np.where(mass > 0, mass, np.nan)
+    def _open(
+        self, names: list[str], loss: Loss, prior: Floats, auto: type[Rule], **late: int
+    ) -> None:
+        """Start a stream afresh. `auto` is the rule that "auto" stands for."""
+        engine = Engine(
+            _check_rule(self.rule, auto=auto),
+            loss,
+            prior,
+            screens=check_screen(getattr(self, "screen", False), self.rule),
+            corrects=check_flag("correct", getattr(self, "correct", False)),
+            calibrates=not isinstance(loss, LogLoss),
+        )
+        averages = check_flag("average", self.average)
+        self._stream = Stream.open(engine, averages=averages, **late)
+        self._history = () if check_flag("store_history", self.store_history) else None
+        self._names, self._settings = names, read_settings(self)
 
-    def _open(self, names: list[str], loss: Loss, prior: Floats, clock: Clock) -> None:
-        """Start a stream afresh."""
-        rule = check_rule(self.rule, {"auto": Multiscale, **NAMED_RULES})
-        average = check_flag("average", self.average)
-        record = check_flag("store_history", self.store_history)
-        self._stream = open_stream(rule, loss, prior, clock, average, record)
-        self._names, self._settings = names, self._read_settings()
-
-    def _read_settings(self) -> dict[str, Any]:
-        given = vars(self)
-        return {name: _plain(given[name]) for name in _SETTINGS if name in given}
-
-    def _check_settings_kept(self) -> None:
-        """Refuse to go on under settings that the stream would ignore."""
-        settings = self._read_settings()
-        if settings != self._settings:
-            changed = [key for key in settings if settings[key] != self._settings[key]]
-            raise ValueError(
-                f"{', '.join(changed)} changed in mid-stream. Set it back, or start "
-                "afresh with fit or with a clone."
+    def _learn(
+        self,
+        rows: ForecastTable,
+        index: Any,
+        labels: NDArray | None = None,
+        levels: Floats = NO_LEVELS,
+        keep_weights: bool = False,
+    ) -> Issued:
+        """Replace the stream and the history by those after these rows."""
+        if self._history is None:
+            self._stream, issued = self._stream.learn(
+                rows, labels, levels, keep_weights
             )
+            return issued
+        asked = np.append(levels, RECORDED_LEVEL)
+        self._stream, issued = self._stream.learn(rows, labels, asked, True)
+        has_intervals = self._stream.engine.calibrates
+        intervals = {"intervals": issued.intervals[:, -1]} if has_intervals else {}
+        self._record(rows, index, issued.weights, issued.predictions, **intervals)
+        return issued._replace(intervals=issued.intervals[:, :-1])
+
+    def _record(
+        self,
+        rows: ForecastTable,
+        index: Any,
+        weights: Floats,
+        predictions: Floats,
+        **more: Floats,
+    ) -> None:
+        if self._history is not None:
+            columns = dict(zip(("forecasts", "y", "sample_weight"), rows, strict=True))
+            columns |= {"weights": weights, "predictions": predictions, **more}
+            self._history = extended(self._history, piece(columns, index))
+
+    def _trace(self, series: Any, one_per_time: bool) -> Trace:
+        if series is not None:
+            raise ValueError("series picks one series of a PanelAggregator.")
+        history = self.history_
+        table = np.c_[history.forecasts, history.predictions]
+        loss = self._stream.engine.loss
+        losses = loss.values((table, history.y, history.sample_weight))
+        return Trace(history, self._names, losses)
 
 
-def _plain(value: Any) -> Any:
-    """Return a copy of a setting that == can compare."""
-    if value is None or isinstance(value, (str, int, Real)):
-        return value
-    if isinstance(value, Rule):
-        return [type(value).__name__, *map(_plain, vars(value).values())]
-    return dict(value) if hasattr(value, "keys") else np.asarray(value).tolist()
+def prequential_loss(
+    model: Any, X: Any, y: Any, sample_weight: Any, **params: Any
+) -> float:
+    """Return the mean loss with which a copy of an aggregator would learn more rows."""
+    if not isinstance(model, Aggregator):
+        raise TypeError(
+            "estimator must be one of skherd's aggregators of one series, or a "
+            f"Pipeline that ends in one; got {model!r}."
+        )
+    stream = model._fitted_stream()
+    if stream.clock.block_label is not None and params.get("blocks") is None:
+        raise ValueError(
+            "The aggregator was fitted with blocks, and without them these rows would "
+            "see their outcomes early. Pass blocks; in a search, use a scorer such as "
+            "lambda model, X, y: prequential_scorer(model, X, y, blocks=X.index.date)."
+        )
+    # Learning replaces a model's attributes, so a shallow copy shields the original.
+    twin: Any = copy.copy(model)
+    twin._stream, twin._history = stream.rescored(), None
+    return twin.partial_fit(X, y, sample_weight, **params).loss_
+
+
+def trace_of(model: Any, series: Any, one_per_time: bool = False) -> Trace:
+    """Return what the plots draw of an aggregator, or of one series of a panel."""
+    if not hasattr(model, "_trace"):
+        raise TypeError(f"aggregator must be one of skherd's; got {model!r}.")
+    check_is_fitted(model)
+    if model._history is None:
+        raise ValueError("The aggregator must be fitted with store_history=True.")
+    return model._trace(series, one_per_time)

@@ -7,10 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 
-from skherd._data import as_numbers, is_plain, row_index, unmasked, warn_if_backwards
-from skherd._validation import Floats, Indices, check_weights
-from skherd.mirror._losses import all_finite
-from skherd.mirror._recurrences import PERCENTAGE, Loss
+from skherd._data import (
+    as_numbers,
+    is_missing,
+    is_plain,
+    row_index,
+    unmasked,
+    warn_if_backwards,
+    warn_if_misaligned,
+)
+from skherd._losses import ForecastTable, Loss, PercentageError
+from skherd._online import NO_LEVELS, Issued, all_finite
+from skherd._validation import Floats, Indices, check_number, check_weights
 
 
 def check_table(X: Any, name: str = "X", estimator: Any = None) -> Floats:
@@ -63,7 +71,9 @@ def check_sample_weight(
 ) -> Floats:
     """Return a weight per row; 1 by default."""
     if sample_weight is None:
-        return np.ones(n_rows)
+        ones = np.empty(n_rows)  # on one row, quicker than np.ones
+        ones.fill(1.0)
+        return ones
     return check_weights(
         "sample_weight", sample_weight, n_rows, allow_all_zero=allow_all_zero
     )
@@ -82,7 +92,7 @@ def check_outcomes(
                 "finite. Give a missing reading as NaN with a sample_weight of 0, "
                 "which ForecastAggregator takes in partial_fit."
             )
-    if loss[0] == PERCENTAGE:
+    if isinstance(loss, PercentageError):
         bad = (outcomes == 0) & (sample_weight > 0)
         if bad.any():
             raise ValueError(
@@ -114,3 +124,49 @@ def check_forecasts(
             f"No expert is awake in row {numbers[empty.argmax()]}: every forecast of "
             "positive prior is NaN."
         )
+
+
+def check_scored_rows(
+    y_true: Any, forecasts: Any, sample_weight: Any, loss: Loss
+) -> ForecastTable:
+    """Return the arguments of a metric as arrays."""
+    table = check_table(forecasts, "forecasts")
+    weight = check_sample_weight(sample_weight, len(table), allow_all_zero=False)
+    outcomes = check_outcomes(y_true, weight, loss, "y_true")
+    warn_if_misaligned(forecasts, y_true=y_true, sample_weight=sample_weight)
+    return table, outcomes, weight
+
+
+def check_blocks(blocks: ArrayLike, n_rows: int, block_size: int) -> NDArray:
+    """Return a label per row."""
+    if block_size != 1:
+        raise ValueError(f"Give blocks or block_size={block_size}, not both.")
+    labels = np.asarray(unmasked(blocks))
+    if labels.shape != (n_rows,):
+        raise ValueError(f"blocks must have shape ({n_rows},); got {labels.shape}.")
+    missing = is_missing(labels)
+    if missing.any():
+        raise ValueError(f"blocks has no label for row {missing.argmax()}.")
+    return labels
+
+
+def check_levels(return_interval: Any) -> Floats:
+    """Return the levels that `return_interval` asks for."""
+    if return_interval is None:
+        return NO_LEVELS
+    levels = list(return_interval) if np.ndim(return_interval) else [return_interval]
+    if not levels or any(isinstance(level, bool) for level in levels):
+        raise ValueError(
+            "return_interval must be None, a level such as 0.9, or a list of levels; "
+            f"got {return_interval!r}."
+        )
+    name = "return_interval"
+    return np.array([check_number(name, level, 0, 1, "neither") for level in levels])
+
+
+def as_asked(issued: Issued, return_interval: Any) -> Any:
+    """Return the predictions, and their intervals if `return_interval` asks."""
+    if return_interval is None:
+        return issued.predictions
+    intervals = issued.intervals if np.ndim(return_interval) else issued.intervals[:, 0]
+    return issued.predictions, intervals

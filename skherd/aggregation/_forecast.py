@@ -11,27 +11,28 @@ from skherd._data import (
     check_columns,
     fitted_labels,
     is_plain,
-    unmasked,
+    row_index,
     warn_if_misaligned,
 )
-from skherd._storage import Stored
+from skherd._losses import Loss, QuantileLoss, check_loss
+from skherd._online import Issued
 from skherd._validation import Floats, check_count, unchanged_on_error
-from skherd.aggregation._base import Aggregator
+from skherd.aggregation._base import Aggregator, to_engine
 from skherd.aggregation._checks import (
+    as_asked,
+    check_blocks,
     check_forecasts,
+    check_levels,
     check_outcomes,
     check_sample_weight,
     check_table,
     check_time_order,
 )
-from skherd.aggregation._feedback import start_clock
-from skherd.aggregation._stream import learn, newest_predictions
-from skherd.mirror._losses import check_loss
-from skherd.mirror._play import check_prior
-from skherd.mirror._rules import Rule
+from skherd.aggregation._settings import check_settings_kept
+from skherd.mirror import Leader, Multiscale, Rule, _check_prior
 
 
-class ForecastAggregator(Stored, RegressorMixin, Aggregator):
+class ForecastAggregator(RegressorMixin, Aggregator):
     """Mix the columns of X, which are experts' forecasts of y, online.
 
     Rows are taken in order. Each is forecast with convex weights, which then learn
@@ -41,8 +42,9 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
     Parameters
     ----------
     rule : str or rule object, default="auto"
-        "multiscale" (which "auto" means), "dual_averaging", "adahedge", "mlpol",
-        "boa", or an object from `skherd.mirror`.
+        "leader", "multiscale", "dual_averaging", "adahedge", "mlpol", "boa", or an
+        object from `skherd.mirror`. "auto" is the leader, except that it is multiscale
+        for a quantile with prompt feedback.
     loss : str, default="squared_error"
         "squared_error", "absolute_error", "absolute_percentage_error" or "quantile".
     quantile : float, default=None
@@ -58,13 +60,20 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
     block_size : int, default=1
         How many rows are forecast at once. Row t, counted from 0, is forecast from
         the first ``max(0, block_size * (t // block_size) - delay)`` rows.
+    screen : bool or "auto", default="auto"
+        Whether a wild forecast sleeps for its row, and a wild outcome is clipped before
+        it teaches. `summary` counts both. "auto" screens if `rule` is "auto".
+    correct : bool, default=False
+        Whether to add a learned correction to the mixture, which can remove a bias that
+        the experts share, and so leave their range. `weights_` stays the mixture's.
     store_history : bool, default=False
         Whether to keep `history_`, which grows with the rows.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n_experts,)
-        The newest weights, for a row on which every expert is awake.
+        The newest weights, for a row on which every expert is awake. Where they depend
+        on the place in a block, their mean over the places.
     loss_ : float
         The mean loss of the forecasts issued; NaN until a row has positive weight.
     member_losses_ : ndarray of shape (n_experts,)
@@ -83,6 +92,7 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
 
     See Also
     --------
+    PanelAggregator : Many series in a long frame, with timestamps.
     MirrorDescentAggregator : Also trains the experts.
 
     Examples
@@ -99,6 +109,8 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
     array([10., 11.])
     """
 
+    _migrations = (to_engine,)
+
     def __init__(
         self,
         *,
@@ -109,6 +121,8 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         average: bool = False,
         delay: int = 0,
         block_size: int = 1,
+        screen: bool | str = "auto",
+        correct: bool = False,
         store_history: bool = False,
     ) -> None:
         self.rule = rule
@@ -118,6 +132,8 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         self.average = average
         self.delay = delay
         self.block_size = block_size
+        self.screen = screen
+        self.correct = correct
         self.store_history = store_history
 
     def __sklearn_tags__(self) -> Tags:
@@ -129,7 +145,7 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
     @property
     def n_samples_seen_(self) -> int:
         """The rows so far."""
-        return self._fitted_stream()["clock"]["n_rows"]
+        return self._fitted_stream().clock.n_rows
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, blocks: ArrayLike | None = None
@@ -152,7 +168,7 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         -------
         self
         """
-        self._learn(X, y, None, blocks, reset=True)
+        self._fit(X, y, None, blocks, None, reset=True)
         return self
 
     def partial_fit(
@@ -179,7 +195,8 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         sample_weight: ArrayLike | None = None,
         *,
         blocks: ArrayLike | None = None,
-    ) -> Floats:
+        return_interval: ArrayLike | None = None,
+    ) -> Any:
         """Forecast each row before its outcome is seen, and learn from the outcomes.
 
         Parameters
@@ -194,66 +211,82 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         blocks : array-like of shape (n_rows,), default=None
             In place of `block_size`, a label per row, such as its date. A block
             starts where the label changes, and may run on into the next call.
+        return_interval : float or list of float, default=None
+            A level such as 0.9, or several. Bounds are infinite until there are errors
+            to learn from.
 
         Returns
         -------
-        ndarray of shape (n_rows,)
-            The mixture's forecasts.
+        predictions : ndarray of shape (n_rows,)
+            The forecasts as issued.
+        intervals : ndarray of shape (n_rows, 2) or (n_rows, n_levels, 2)
+            The lower and upper bounds, if `return_interval` asks for them.
         """
         reset = not self.__sklearn_is_fitted__()
-        return self._learn(X, y, sample_weight, blocks, reset)
+        issued = self._fit(X, y, sample_weight, blocks, return_interval, reset)
+        return as_asked(issued, return_interval)
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """Mix forecasts with the newest weights, which know every outcome given.
+    def predict(self, X: ArrayLike, *, return_interval: ArrayLike | None = None) -> Any:
+        """Forecast the next rows from every outcome given, and learn nothing.
+
+        Under a delay or blocks, a row's place matters: these rows follow the last one
+        that was learned, or start a block if `blocks` marked the earlier ones.
 
         Parameters
         ----------
         X : array-like of shape (n_rows, n_experts)
             The forecasts; NaN where an expert sleeps.
+        return_interval : float or list of float, default=None
+            A level such as 0.9, or several. Bounds are infinite until there are errors
+            to learn from.
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        predictions : ndarray of shape (n_rows,)
+            The forecasts.
+        intervals : ndarray of shape (n_rows, 2) or (n_rows, n_levels, 2)
+            The lower and upper bounds, if `return_interval` asks for them.
         """
-        stream = self._fitted_stream()
+        stream, levels = self._fitted_stream(), check_levels(return_interval)
         forecasts = self._convert(X, reset=False)
-        check_forecasts(forecasts, stream["prior"], self._names)
-        return newest_predictions(stream, forecasts)
+        check_forecasts(forecasts, stream.engine.prior, self._names)
+        return as_asked(stream.issue(forecasts, levels), return_interval)
 
-    def _learn(
-        self, X: Any, y: Any, sample_weight: Any, blocks: Any, reset: bool
-    ) -> Floats:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, blocks: Any, levels: Any, reset: bool
+    ) -> Issued:
         with unchanged_on_error(self):
             forecasts = self._convert(X, reset)
             if reset:
-                self._reset()
+                self._reset(in_blocks=blocks is not None)
             else:
-                self._check_settings_kept()
-            stream = self._stream
-            weight = check_sample_weight(
-                sample_weight, len(forecasts), allow_all_zero=True
-            )
-            outcomes = check_outcomes(y, weight, stream["loss"])
-            check_forecasts(forecasts, stream["prior"], self._names)
-            blocks = unmasked(blocks)
-            self._stream, issued = learn(stream, (forecasts, outcomes, weight), blocks)
-            warn_if_misaligned(X, y=y, sample_weight=sample_weight, blocks=blocks)
-            check_time_order(self, X, blocks)
-        return issued
+                check_settings_kept(self, self._settings)
+            engine, n_rows, index = self._stream.engine, len(forecasts), row_index(X)
+            weight = check_sample_weight(sample_weight, n_rows, allow_all_zero=True)
+            outcomes = check_outcomes(y, weight, engine.loss)
+            check_forecasts(forecasts, engine.prior, self._names)
+            labels = blocks
+            if blocks is not None:
+                labels = check_blocks(blocks, n_rows, self.block_size)
+            if index is not None or blocks is not None:
+                warn_if_misaligned(X, y=y, sample_weight=sample_weight, blocks=blocks)
+                check_time_order(self, X, blocks)
+            rows = forecasts, outcomes, weight
+            return self._learn(rows, index, labels, check_levels(levels))
 
-    def _reset(self) -> None:
+    def _reset(self, in_blocks: bool) -> None:
         n_experts = self.n_features_in_
         self.__dict__.pop("_last_times", None)
-        clock = start_clock(
-            check_count("delay", self.delay, 0),
-            check_count("block_size", self.block_size),
-        )
+        delay = check_count("delay", self.delay, 0)
+        block_size = check_count("block_size", self.block_size)
         labels, unnamed = fitted_labels(self), [f"x{i}" for i in range(n_experts)]
-        prior = check_prior(by_label(self.prior, "prior", labels, unnamed), n_experts)
+        prior = _check_prior(by_label(self.prior, "prior", labels, unnamed), n_experts)
         # Columns that pandas has merely numbered are named as an array's are.
         numbered = vars(self).get("_column_labels") == [*map(str, range(n_experts))]
         names = unnamed if numbered or labels is None else labels
-        self._open(names, check_loss(self.loss, self.quantile), prior, clock)
+        loss = check_loss(self.loss, self.quantile)
+        auto = default_rule(loss, is_late=in_blocks or delay + block_size > 1)
+        self._open(names, loss, prior, auto, delay=delay, block_size=block_size)
 
     def _convert(self, X: Any, reset: bool) -> Floats:
         if (
@@ -266,3 +299,8 @@ class ForecastAggregator(Stored, RegressorMixin, Aggregator):
         forecasts = check_table(X, estimator=self)
         check_columns(self, X, reset=reset)
         return forecasts
+
+
+def default_rule(loss: Loss, is_late: bool) -> type[Rule]:
+    """Return the rule that "auto" means for one series, as the benchmarks chose it."""
+    return Multiscale if isinstance(loss, QuantileLoss) and not is_late else Leader

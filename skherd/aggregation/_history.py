@@ -1,11 +1,18 @@
 """The row-by-row record of an aggregator."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from skherd._storage import Stored
+from skherd._online import Table
+from skherd._storage import Stored, with_defaults
 from skherd._validation import Floats
+
+RECORDED_LEVEL = 0.9
+
+# Tables of History's columns, end to end. One may also have a "zone" for its index.
+Pieces: TypeAlias = tuple[dict[str, Any], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,15 +26,21 @@ class History(Stored):
     Attributes
     ----------
     weights : ndarray of shape (n_rows, n_experts)
-        The weights that made each prediction; 0 for an expert asleep.
+        The weights of each mixture; 0 for an expert asleep or screened.
     forecasts : ndarray of shape (n_rows, n_experts)
         The experts' forecasts; NaN for an expert asleep.
     predictions : ndarray of shape (n_rows,)
-        The mixture's forecasts, as issued.
+        The forecasts as issued, with any correction.
     y : ndarray of shape (n_rows,)
         The outcomes.
     sample_weight : ndarray of shape (n_rows,)
         The rows' weights.
+    intervals : ndarray of shape (n_rows, 2) or None
+        The 90% intervals as issued; NaN where there was none.
+    index : array-like of shape (n_rows,) or None
+        The index of X, if every call's X had one of the same kind. A panel's times.
+    series : ndarray of shape (n_rows,) or None
+        A panel's series.
 
     Examples
     --------
@@ -38,26 +51,69 @@ class History(Stored):
            [1. , 0. ]])
     """
 
+    _migrations = (with_defaults(intervals=None, index=None, series=None),)
+
     weights: Floats
     forecasts: Floats
     predictions: Floats
     y: Floats
     sample_weight: Floats
+    intervals: Floats | None = None
+    index: Any = None
+    series: Any = None
 
 
-def joined(*pieces: History) -> History:
-    """Return the pieces end to end, in new arrays."""
-    columns = zip(*(vars(piece).values() for piece in pieces), strict=True)
-    return History(*map(np.concatenate, columns))
+class Trace(NamedTuple):
+    """What the plots draw: a history in time order, with its names and losses."""
+
+    history: History
+    names: list[str]
+    losses: Floats  # (n_rows, n_experts + 1): the experts', and then the mixture's
+    band: str = f"{RECORDED_LEVEL:.0%} interval"  # what the history's intervals are
 
 
-def extended(pieces: tuple[History, ...], new: History) -> tuple[History, ...]:
-    """Return the pieces with a copy of one more.
+def piece(columns: Table, index: Any = None) -> dict[str, Any]:
+    """Return a copy of History's columns, and a pandas index as plain values."""
+    copies: dict[str, Any] = {name: values.copy() for name, values in columns.items()}
+    copies.setdefault("intervals", np.full((len(columns["y"]), 2), np.nan))
+    if (zone := getattr(index, "tz", None)) is not None:
+        index, copies["zone"] = index.tz_convert(None), zone
+    return copies if index is None else copies | {"index": np.array(index)}
+
+
+def extended(pieces: Pieces, new: dict[str, Any]) -> Pieces:
+    """Return the pieces with one more.
 
     Each piece is kept over twice as long as the next. So there are few, and a stream
     of single rows does not copy its whole past on every call.
     """
-    new = joined(new)
-    while pieces and len(pieces[-1].y) <= 2 * len(new.y):
-        pieces, new = pieces[:-1], joined(pieces[-1], new)
+    while pieces and len(pieces[-1]["y"]) <= 2 * len(new["y"]):
+        pieces, new = pieces[:-1], _merged(pieces[-1], new)
     return (*pieces, new)
+
+
+def as_history(pieces: Pieces) -> History:
+    """Return the pieces end to end, in new arrays."""
+    columns = _merged(*pieces)
+    zone = columns.pop("zone", None)
+    if "index" in columns:
+        import pandas  # only a pandas frame brings an index
+
+        index = pandas.Index(columns["index"])
+        columns["index"] = index.tz_localize("UTC").tz_convert(zone) if zone else index
+    return History(**columns)
+
+
+def _merged(*pieces: dict[str, Any]) -> dict[str, Any]:
+    kinds = {
+        (each["index"].dtype.kind, "zone" in each) if "index" in each else None
+        for each in pieces
+    }
+    names = pieces[-1].keys() - ({"index", "zone"} if len(kinds) > 1 else set())
+    return {
+        name: pieces[-1][name]
+        if name == "zone"
+        else np.concatenate([each[name] for each in pieces])
+        for name in pieces[-1]
+        if name in names
+    }

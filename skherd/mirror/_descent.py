@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skherd._data import unmasked
 from skherd._storage import Stored
 from skherd._validation import Floats, check_count, check_flag, check_number
+from skherd.mirror._base import Rule
 from skherd.mirror._experts import ExpertWeights
-from skherd.mirror._rules import Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ def mirror_descent(
     for step in range(check_count("n_steps", n_steps)):
         x = coordinates.weights
         total += x
-        gradient = np.asarray(grad(x))
+        gradient = np.asarray(unmasked(grad(x)))
         try:
             coordinates.update(gradient[np.newaxis])
         except ValueError as error:

@@ -6,11 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from skherd._data import as_numbers, by_label, check_same_labels, column_labels
+from skherd._losses import LinearLoss
+from skherd._online import (
+    Engine,
+    all_finite,
+    chunks,
+    copied,
+    make_events,
+    prompt_events,
+    upgrade_state,
+)
 from skherd._storage import Stored, own_rng, resumed_rng
 from skherd._validation import Floats, Seed, check_count
-from skherd.mirror._losses import LINEAR_LOSS, all_finite
-from skherd.mirror._play import check_prior, check_rule, play, start
-from skherd.mirror._rules import Multiscale, Rule
+from skherd.mirror._base import Rule
+from skherd.mirror._checks import check_prior, check_rule
+
+_NEXT_ROUND = make_events(np.arange(1), issues=True, learns=False)
+
+
+def _to_lanes(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"_state": upgrade_state(state["_state"]), "_labels": None}
 
 
 class ExpertWeights(Stored):
@@ -26,7 +42,7 @@ class ExpertWeights(Stored):
         The number of experts.
     rule : str or rule object, default="dual_averaging"
         "dual_averaging", "adahedge", "mlpol", "boa", or an object from
-        `skherd.mirror`. `Multiscale` needs forecasts and is refused.
+        `skherd.mirror`. `Leader` and `Multiscale` need forecasts and are refused.
     prior : array-like of shape (n_experts,), default=None
         The first weights, up to a factor. An expert of prior 0 is left out.
     random_state : int, Generator or RandomState, default=None
@@ -54,6 +70,8 @@ class ExpertWeights(Stored):
     0.012
     """
 
+    _migrations = (_to_lanes,)
+
     def __init__(
         self,
         n_experts: int,
@@ -62,15 +80,18 @@ class ExpertWeights(Stored):
         prior: ArrayLike | None = None,
         random_state: Seed = None,
     ) -> None:
+        self._labels = _labels_of(prior)
+        prior = by_label(prior, "prior", self._labels)
         self._prior = check_prior(prior, check_count("n_experts", n_experts))
         self._rule = check_rule(rule)
-        if isinstance(self._rule, Multiscale):
+        if self._rule._needs_forecasts:
             raise ValueError(
-                "The multiscale rule needs forecasts and outcomes, not losses alone: "
-                "choose another rule, or use ForecastAggregator."
+                f"The {type(self._rule).__name__.lower()} rule needs forecasts and "
+                "outcomes, not losses alone: choose another rule, or use "
+                "ForecastAggregator."
             )
         self._rng = own_rng(random_state)
-        self._state = start(self._rule, self._prior)
+        self._state = self._engine().start()
         self._weights = self._prior
         self._regrets = np.zeros(n_experts)
         self._n_rounds = 0
@@ -106,24 +127,28 @@ class ExpertWeights(Stored):
         Parameters
         ----------
         losses : array-like of shape (n_experts,) or (n_rounds, n_experts)
-            Finite losses, of any sign and scale.
+            Finite losses, of any sign and scale. If they are labelled, the labels
+            must keep their order.
 
         Returns
         -------
         self
         """
+        labels = _labels_of(losses)
+        check_same_labels(labels, self._labels, "losses")
         losses = _check_losses(losses, len(self._prior))
-        # One more round, of weight 0, draws out the next weights.
-        table = np.concatenate([losses, losses[-1:]])
-        sample_weight = np.ones(len(table))
-        sample_weight[-1] = 0
-        rows = table, np.zeros(len(table)), sample_weight
-        state, paid, weights = play(
-            self._rule, self._state, rows, LINEAR_LOSS, self._prior
+        engine, state, regrets = self._engine(), copied(self._state), self._regrets
+        for part in chunks(*losses.shape):
+            rounds, ones = losses[part].copy(), np.ones(len(losses[part]))
+            table = {"forecasts": rounds, "outcomes": 0 * ones, "sample_weight": ones}
+            paid = engine.run(state, table, prompt_events(len(ones))).predictions
+            regrets = regrets + (paid[:, None] - rounds).sum(axis=0)
+        self._weights = engine.weigh(state, _NEXT_ROUND)[0]
+        self._state, self._regrets = state, regrets
+        self._labels, self._n_rounds = (
+            self._labels or labels,
+            self._n_rounds + len(losses),
         )
-        regrets = self._regrets + (paid[:-1, None] - losses).sum(axis=0)
-        self._state, self._weights, self._regrets = state, weights()[-1].copy(), regrets
-        self._n_rounds += len(losses)
         return self
 
     def choose(self) -> int:
@@ -138,9 +163,19 @@ class ExpertWeights(Stored):
             scores = np.log(self._weights)
         return int(np.argmax(scores + self._rng.gumbel(size=len(scores))))
 
+    def _engine(self) -> Engine:
+        return Engine(self._rule, LinearLoss(), np.array(self._prior))
+
+
+def _labels_of(values: Any) -> list[str] | None:
+    """Return the experts' names, if a frame, a Series or a dict gives them."""
+    labels = list(values.keys()) if hasattr(values, "keys") else column_labels(values)
+    return None if labels is None else [str(label) for label in labels]
+
 
 def _check_losses(losses: ArrayLike, n_experts: int) -> Floats:
     """Return finite losses, a row per round."""
+    losses = as_numbers(losses, "losses")
     shape = np.shape(losses)
     if len(shape) not in (1, 2) or shape[-1] != n_experts or 0 in shape:
         raise ValueError(

@@ -1,63 +1,48 @@
-"""The online rules: parameter objects, each in charge of one recurrence."""
+"""The rules that learn from regrets: parameters for the engine's recurrences."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from skherd._storage import Stored
+from skherd._online import (
+    Batch,
+    Recurrence,
+    Sizes,
+    State,
+    compose,
+    radius,
+    run_recurrence,
+    start_sums,
+)
 from skherd._validation import Floats, check_count, check_number
-from skherd.mirror import _recurrences
-from skherd.mirror._recurrences import Loss, Rows
-
-State: TypeAlias = dict[str, Floats]
-# The predictions, and a function that returns the weights, which few callers need.
-Played: TypeAlias = tuple[Floats, Callable[[], Floats]]
+from skherd.mirror._base import Rule
 
 
-class Game(NamedTuple):
-    """Rows for a rule to play, with a positive prior that sums to 1.
+class _Recurrent(Rule):
+    """A rule that is one compiled recurrence."""
 
-    Under late feedback a row comes twice: with weight 0 when its forecast is issued,
-    and again when its outcome is known. `as_issued` maps a table with a row per visit
-    to what it held at the first visit.
-    """
+    _recurrence: ClassVar[Recurrence]
 
-    rows: Rows
-    loss: Loss
-    prior: Floats
-    as_issued: Callable[[Floats], Floats]
+    def _check_params(self) -> None:
+        pass
 
-    @property
-    def radius(self) -> float:
-        """The largest ln(1 / prior), which is ln n for a uniform prior."""
-        return -math.log(self.prior[self.prior.argmin()])
+    def _settings(self, prior: Floats) -> list[float]:
+        return []
 
-    def run(self, recurrence: Callable, *settings: Any, **state: Floats) -> Played:
-        """Call a compiled recurrence, which updates `state` in place."""
-        shape = self.rows[0].shape
-        weights, predictions = np.empty(shape), np.empty(shape[0])
-        recurrence(
-            self.rows, self.loss, self.prior, weights, predictions, *settings, **state
+    def _allocate(self, sizes: Sizes) -> State:
+        self._check_params()
+        return {"rule": start_sums(sizes.n_experts)}
+
+    def _run(self, batch: Batch, state: State) -> tuple[Floats, Floats]:
+        settings = self._settings(batch.prior)
+        mixtures, weights = run_recurrence(
+            self._recurrence, settings, batch, state, "rule"
         )
-        return predictions, lambda: _normalised(weights)
+        return mixtures[:, 0], weights[:, 0]
 
 
-class Rule(BaseEstimator):
-    """A way to turn regrets into weights. It holds parameters, never state."""
-
-    def _start(self, n_experts: int) -> State:
-        """Check the parameters, and return the state before the first row."""
-        raise NotImplementedError
-
-    def _play(self, game: Game, state: State) -> Played:
-        """Forecast and learn each row in turn, updating `state` in place."""
-        raise NotImplementedError
-
-
-class DualAveraging(Stored, Rule):
+class DualAveraging(_Recurrent):
     """Adaptive mirror descent: exponential weights at a rising temperature.
 
     After k rows the weights are softmax(R / beta), where R sums the regrets and
@@ -85,28 +70,25 @@ class DualAveraging(Stored, Rule):
     array([0.76, 0.24])
     """
 
+    _recurrence = Recurrence.DUAL_AVERAGING
+
     def __init__(
         self, gradient_bound: float | None = None, horizon: int | None = None
     ) -> None:
         self.gradient_bound = gradient_bound
         self.horizon = horizon
 
-    def _start(self, n_experts: int) -> State:
-        state = {"regret": np.zeros(n_experts), **_zeros(1, "bound", "n_steps")}
+    def _check_params(self) -> None:
         if self.horizon is not None:
             check_count("horizon", self.horizon)
         if self.gradient_bound is not None:
-            state["bound"] += check_number(
-                "gradient_bound", self.gradient_bound, 0, closed="neither"
-            )
-        return state
+            check_number("gradient_bound", self.gradient_bound, 0, closed="neither")
 
-    def _play(self, game: Game, state: State) -> Played:
-        settings = game.radius, int(self.horizon or 0), self.gradient_bound is None
-        return game.run(_recurrences.play_dual_averaging, *settings, **state)
+    def _settings(self, prior: Floats) -> list[float]:
+        return [radius(prior), self.horizon or 0, self.gradient_bound or 0]
 
 
-class AdaHedge(Stored, Rule):
+class AdaHedge(_Recurrent):
     """Exponential weights whose temperature follows the data.
 
     The weights are softmax(R / beta) with beta = Delta / ln n. Delta sums the
@@ -125,15 +107,14 @@ class AdaHedge(Stored, Rule):
     array([0.8, 0.2])
     """
 
-    def _start(self, n_experts: int) -> State:
-        return {"regret": np.zeros(n_experts), "gap": np.zeros(1)}
+    _recurrence = Recurrence.ADAHEDGE
 
-    def _play(self, game: Game, state: State) -> Played:
-        return game.run(_recurrences.play_adahedge, game.radius, **state)
+    def _settings(self, prior: Floats) -> list[float]:
+        return [radius(prior)]
 
 
-class Multiscale(Stored, Rule):
-    """Mirror descent at several memories at once; the default on a stream.
+class Multiscale(Rule):
+    """Mirror descent at several memories at once.
 
     Each memory H has a member that discounts its sums of regrets R and of squared
     regrets V by 1 - 1/H a row, and plays softmax(3 R / s - ln s). Here s^2 is V plus
@@ -157,57 +138,45 @@ class Multiscale(Stored, Rule):
     array([0., 1.])
     """
 
+    _needs_forecasts = True
+
     def __init__(self, memories: Sequence[float] = (3, 10, 30, 100, 300, 1000)) -> None:
         self.memories = memories
 
-    def _start(self, n_experts: int) -> State:
+    def _allocate(self, sizes: Sizes) -> State:
         if np.ndim(self.memories) != 1 or not len(self.memories):
             raise ValueError(
                 f"memories must be a sequence of numbers; got {self.memories!r}."
             )
-        memories = np.array([check_number("memories", m, 1) for m in self.memories])
+        for memory in self.memories:
+            check_number("memories", memory, 1)
         return {
-            "decay": 1 - 1 / memories,
-            **_zeros((len(memories), n_experts), "regret", "variance", "floor"),
-            "lasting_regret": np.zeros(n_experts),
-            "top_prior": np.full(len(memories) + 1, 1 / (len(memories) + 1)),
-            "top_regret": np.zeros(len(memories) + 1),
-            **_zeros(1, "lasting_gap", "top_gap"),
+            "rule.forgetting": start_sums(sizes.n_experts, len(self.memories)),
+            "rule.lasting": start_sums(sizes.n_experts),
+            "rule.top": start_sums(len(self.memories) + 1),
         }
 
-    def _play(self, game: Game, state: State) -> Played:
-        n_rows, n_forgetting = len(game.rows[0]), len(state["decay"])
-        weights = np.empty((n_rows, *state["regret"].shape))
-        forecasts = np.empty((n_rows, n_forgetting + 1))
-        _recurrences.play_forgetting(
-            game.rows, game.loss, game.prior, weights, forecasts,
-            state["decay"], state["regret"], state["variance"], state["floor"],
-        )  # fmt: skip
-        forecasts[:, -1], lasting_weights = game.run(
-            _recurrences.play_adahedge,
-            game.radius,
-            regret=state["lasting_regret"],
-            gap=state["lasting_gap"],
+    def _run(self, batch: Batch, state: State) -> tuple[Floats, Floats]:
+        def adahedge(layer: Batch, part: str) -> tuple[Floats, Floats]:
+            settings = [radius(layer.prior)]
+            return run_recurrence(Recurrence.ADAHEDGE, settings, layer, state, part)
+
+        kept = [1 - 1 / float(memory) for memory in self.memories]
+        members, their_weights = zip(
+            run_recurrence(
+                Recurrence.FORGETTING, kept, batch, state, "rule.forgetting"
+            ),
+            adahedge(batch, "rule.lasting"),
+            strict=True,
         )
         # Scored on fresh forecasts that nobody could issue, short memories would win.
-        issued = game.as_issued(forecasts), *game.rows[1:]
-        top = Game(issued, game.loss, state["top_prior"], game.as_issued)
-        predictions, top_weights = top.run(
-            _recurrences.play_adahedge,
-            top.radius,
-            regret=state["top_regret"],
-            gap=state["top_gap"],
-        )
-
-        def expert_weights() -> Floats:
-            trust = top_weights()
-            mixed = np.einsum("tk,tki->ti", trust[:, :-1], _normalised(weights))
-            return mixed + trust[:, -1:] * lasting_weights()
-
-        return predictions, expert_weights
+        issued = batch.of_members(np.concatenate(members, axis=1))
+        mixtures, trust = adahedge(issued, "rule.top")
+        stacked = np.concatenate(their_weights, axis=1)
+        return mixtures[:, 0], compose(batch.events, trust, stacked)
 
 
-class MLPol(Stored, Rule):
+class MLPol(_Recurrent):
     """Polynomial weights with a rate per expert, as in R's opera.
 
     The weights are in proportion to max(R, 0) / (V + B), where R sums an expert's
@@ -225,14 +194,10 @@ class MLPol(Stored, Rule):
     array([0.5, 0.5, 0. ])
     """
 
-    def _start(self, n_experts: int) -> State:
-        return {**_zeros(n_experts, "regret", "variance"), "largest": np.zeros(1)}
-
-    def _play(self, game: Game, state: State) -> Played:
-        return game.run(_recurrences.play_mlpol, **state)
+    _recurrence = Recurrence.MLPOL
 
 
-class BOA(Stored, Rule):
+class BOA(_Recurrent):
     """Bernstein online aggregation, as in R's opera.
 
     The weights are softmax(R / sqrt(V) - ln(V) / 2), where V sums 2.2 r^2 and R sums
@@ -250,14 +215,10 @@ class BOA(Stored, Rule):
     array([0.79, 0.21])
     """
 
-    def _start(self, n_experts: int) -> State:
-        return _zeros(n_experts, "regret", "variance")
-
-    def _play(self, game: Game, state: State) -> Played:
-        return game.run(_recurrences.play_boa, **state)
+    _recurrence = Recurrence.BOA
 
 
-class FixedShare(Stored, Rule):
+class FixedShare(_Recurrent):
     """Exponential weights at a fixed rate, with a share handed back to the prior.
 
     Each row, w becomes share * prior + (1 - share) * softmax(ln w + rate * r).
@@ -282,32 +243,15 @@ class FixedShare(Stored, Rule):
     array([0.95, 0.05])
     """
 
+    _recurrence = Recurrence.FIXED_SHARE
+
     def __init__(self, learning_rate: float, share: float = 0.0) -> None:
         self.learning_rate = learning_rate
         self.share = share
 
-    def _start(self, n_experts: int) -> State:
+    def _check_params(self) -> None:
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
         check_number("share", self.share, 0, 1)
-        return _zeros(n_experts, "scores")
 
-    def _play(self, game: Game, state: State) -> Played:
-        settings = float(self.learning_rate), float(self.share)
-        return game.run(_recurrences.play_fixed_share, *settings, **state)
-
-
-NAMED_RULES: dict[str, type[Rule]] = {
-    "multiscale": Multiscale,
-    "dual_averaging": DualAveraging,
-    "adahedge": AdaHedge,
-    "mlpol": MLPol,
-    "boa": BOA,
-}
-
-
-def _zeros(shape: int | tuple[int, int], *names: str) -> State:
-    return {name: np.zeros(shape) for name in names}
-
-
-def _normalised(weights: Floats) -> Floats:
-    return weights / weights.sum(axis=-1, keepdims=True)
+    def _settings(self, prior: Floats) -> list[float]:
+        return [self.learning_rate, self.share]

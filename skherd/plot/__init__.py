@@ -1,6 +1,12 @@
 """Pictures of aggregators and quadrature rules. They need the ``plot`` extra."""
 
-from skherd.plot._aggregation import plot_losses, plot_weights
+from skherd.plot._aggregation import plot_forecast, plot_losses, plot_weights
 from skherd.plot._herding import plot_convergence, plot_nodes
 
-__all__ = ["plot_convergence", "plot_losses", "plot_nodes", "plot_weights"]
+__all__ = [
+    "plot_convergence",
+    "plot_forecast",
+    "plot_losses",
+    "plot_nodes",
+    "plot_weights",
+]

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from skherd._validation import Floats, Indices
-from skherd.aggregation import History
-from skherd.aggregation._base import Aggregator
-from skherd.mirror._losses import weighted_losses
+from skherd.aggregation import History, _trace_of
 from skherd.plot._axes import get_axes
 
 if TYPE_CHECKING:
@@ -25,11 +23,13 @@ _COLOURS = (
 _GREY = "0.8"
 
 
-def plot_weights(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
+def plot_weights(
+    aggregator: Any, ax: Axes | None = None, *, series: Any = None
+) -> Axes:
     """Stack the experts' weights along the stream.
 
     A long stream is averaged into 250 bins. Past 14 experts, those of least mean
-    weight share one grey band.
+    weight share one grey band. If X had dates for an index, they are on the axis.
 
     Parameters
     ----------
@@ -38,6 +38,8 @@ def plot_weights(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     ax : matplotlib Axes, default=None
         Where to draw; by default, a new figure. The legend stands beside the axes, so
         make your own figure with ``layout="constrained"``.
+    series : hashable, default=None
+        One series of a `PanelAggregator`. None is the mean over all of them.
 
     Returns
     -------
@@ -51,11 +53,13 @@ def plot_weights(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     >>> plot_weights(model).get_legend_handles_labels()[1]
     ['x0', 'x1']
     """
-    history, ax = _history(aggregator), get_axes(ax)
-    edges = _bin_edges(history)
-    weights = _bin_sums(history.weights, edges) / np.diff(edges)[:, None]
+    history, names, *_ = _trace_of(aggregator, series)
+    ax = get_axes(ax)
+    starts, edges = _bins(history, ax)
+    weights = _bin_sums(history.weights, starts)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
     named, others = _rank(history)
-    bands, labels = weights[:, named], [aggregator._names[i] for i in named]
+    bands, labels = weights[:, named], [names[i] for i in named]
     colours = list(_COLOURS[: len(named)])
     if len(others):
         bands = np.c_[bands, weights[:, others].sum(axis=1)]
@@ -64,24 +68,26 @@ def plot_weights(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
         edges, np.r_[bands, bands[-1:]].T, labels=labels, colors=colours,
         step="post", linewidth=0,
     )  # fmt: skip
-    ax.set(xlim=(0, edges[-1]), ylim=(0, 1), xlabel="Row", ylabel="Weight")
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 1), ylabel="Weight")
     return _with_legend(ax, handles[::-1])
 
 
-def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
+def plot_losses(aggregator: Any, ax: Axes | None = None, *, series: Any = None) -> Axes:
     """Draw each expert's cumulative loss above the mixture's, along the stream.
 
     A line rises while its expert does worse than the mixture, and is flat while it
-    sleeps. An expert far worse than most runs off the top, so that it does not flatten
-    the rest. Experts have the colours that `plot_weights` gives them.
+    sleeps. An expert far worse than most would flatten the rest, so it leaves by the
+    top: an arrowhead marks where, beside the value at which it ends. Experts have
+    the colours that `plot_weights` gives them.
 
     Parameters
     ----------
     aggregator : aggregator
         One that was fitted with ``store_history=True``.
     ax : matplotlib Axes, default=None
-        Where to draw; by default, a new figure. The legend stands beside the axes, so
-        make your own figure with ``layout="constrained"``.
+        Where to draw, as for `plot_weights`.
+    series : hashable, default=None
+        One series of a `PanelAggregator`. None is the sum over all of them.
 
     Returns
     -------
@@ -95,50 +101,138 @@ def plot_losses(aggregator: Aggregator, ax: Axes | None = None) -> Axes:
     >>> plot_losses(model).get_legend_handles_labels()[1]
     ['x0', 'x1', 'mixture']
     """
-    history, ax = _history(aggregator), get_axes(ax)
-    rows = (
-        np.c_[history.forecasts, history.predictions],
-        history.y,
-        history.sample_weight,
-    )
-    losses = weighted_losses(rows, aggregator._stream["loss"])
-    edges = _bin_edges(history)
-    excess = _bin_sums(losses[:, :-1] - losses[:, -1:], edges).cumsum(axis=0)
+    history, names, losses, _ = _trace_of(aggregator, series)
+    ax = get_axes(ax)
+    starts, edges = _bins(history, ax)
+    excess = _bin_sums(losses[:, :-1] - losses[:, -1:], starts).cumsum(axis=0)
     excess = np.r_[np.zeros_like(excess[:1]), excess]
     named, others = _rank(history)
+    ceiling = 4 * np.quantile(np.abs(excess[:, named]).max(axis=0), 0.5, method="lower")
+    is_above = excess > (ceiling or np.inf)
+    colours = dict.fromkeys(others, _GREY) | dict(zip(named, _COLOURS, strict=False))
     handles = [
-        ax.plot(edges, excess[:, i], color=colour, label=aggregator._names[i])[0]
-        for i, colour in zip(named, _COLOURS, strict=False)
+        ax.plot(edges, excess[:, i], c=colours[i], label=names[i])[0] for i in named
     ]
     if len(others):
         lines = ax.plot(edges, excess[:, others], color=_GREY, linewidth=0.7, zorder=1)
         lines[0].set_label(f"{len(others)} others")
         handles.append(lines[0])
     handles.append(ax.axhline(0, color="black", linestyle="--", label="mixture"))
-    ceiling = 4 * np.quantile(np.abs(excess[:, named]).max(axis=0), 0.5, method="lower")
-    if 0 < ceiling < excess.max():
+    if is_above.any():
         ax.set_ylim(excess.min() - 0.05 * ceiling, ceiling)
-    ax.set(
-        xlim=(0, edges[-1]), xlabel="Row", ylabel="Cumulative loss above the mixture's"
-    )
+        cut = np.flatnonzero(is_above.any(axis=0))
+        exits = edges[is_above.argmax(axis=0)]
+        ax.scatter(
+            exits[cut], np.full(len(cut), ceiling), marker="^",
+            c=[colours[i] for i in cut], clip_on=False, zorder=3,
+        )  # fmt: skip
+        for line, i in enumerate(np.intersect1d(cut, named)):
+            ax.annotate(
+                f"ends at {excess[-1, i]:.3g}", (exits[i], ceiling), (6, -12 - 10 * line),
+                textcoords="offset points", color=colours[i], fontsize="small",
+            )  # fmt: skip
+    ax.set(xlim=(edges[0], edges[-1]), ylabel="Cumulative loss above the mixture's")
     return _with_legend(ax, handles)
 
 
-def _history(aggregator: Aggregator) -> History:
-    if not isinstance(aggregator, Aggregator):
-        raise TypeError(f"aggregator must be one of skherd's; got {aggregator!r}.")
-    if aggregator._fitted_stream()["history"] is None:
-        raise ValueError("The aggregator must be fitted with store_history=True.")
-    return aggregator.history_
+def plot_forecast(
+    aggregator: Any, ax: Axes | None = None, *, series: Any = None
+) -> Axes:
+    """Draw the outcomes, the forecasts as issued, and their 90% interval.
+
+    Every row is drawn, so on a long stream zoom in with ``ax.set_xlim``. A wild value
+    does not set the scale: an arrowhead marks where it lies beyond.
+
+    Parameters
+    ----------
+    aggregator : aggregator
+        One that was fitted with ``store_history=True``.
+    ax : matplotlib Axes, default=None
+        Where to draw, as for `plot_weights`.
+    series : hashable, default=None
+        One series of a `PanelAggregator`, with the last forecast of each time. None is
+        the sum over all series, which has no interval.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> from skherd import ForecastAggregator
+    >>> from skherd.plot import plot_forecast
+    >>> model = ForecastAggregator(store_history=True).fit([[1, 3], [2, 4]], [1, 2])
+    >>> plot_forecast(model).get_legend_handles_labels()[1]
+    ['outcome', 'mixture', '90% interval']
+    """
+    history, _, _, band = _trace_of(aggregator, series, one_per_time=True)
+    ax = get_axes(ax)
+    times = _times(history, ax)
+    handles: list[Any] = [
+        *ax.plot(times, history.y, color="black", linewidth=0.8, label="outcome"),
+        *ax.plot(times, history.predictions, linewidth=1.2, label="mixture"),
+    ]
+    if history.intervals is not None and np.isfinite(history.intervals).any():
+        low, high = np.ma.masked_invalid(history.intervals).T
+        handles.append(ax.fill_between(times, low, high, alpha=0.3, lw=0, label=band))
+    _leave_out_wild_values(ax, times, np.c_[history.y, history.predictions])
+    ax.margins(x=0)
+    return _with_legend(ax, handles)
 
 
-def _bin_edges(history: History) -> Indices:
-    n_rows = len(history.y)
-    return np.linspace(0, n_rows, min(n_rows, _MOST_BINS) + 1).round().astype(np.intp)
+def _leave_out_wild_values(ax: Axes, times: Any, values: Floats) -> None:
+    if not np.isfinite(values).any():
+        return
+    low, high = np.nanquantile(values, [0.02, 0.98])
+    is_wild = np.abs(values - (low + high) / 2) > 10 * (high - low)
+    if high > low and is_wild.any():
+        kept, margin = values[~is_wild], (high - low) / 4
+        bottom, top = ax.set_ylim(np.nanmin(kept) - margin, np.nanmax(kept) + margin)
+        for beyond, edge, marker in (
+            (values > top, top, "^"),
+            (values < bottom, bottom, "v"),
+        ):
+            where = times[beyond.any(axis=1)]
+            ax.scatter(
+                where, [edge] * len(where), c="red", marker=marker, clip_on=False
+            )
 
 
-def _bin_sums(table: Floats, edges: Indices) -> Floats:
-    return np.add.reduceat(np.nan_to_num(table), edges[:-1])
+def _times(history: History, ax: Axes) -> Any:
+    """Return each row's place on the axis, which it labels: its index, if in order."""
+    from matplotlib import dates
+
+    index, zone = history.index, getattr(history.index, "tz", None)
+    if hasattr(index, "to_timestamp"):  # periods
+        index = index.to_timestamp()
+    times = np.asarray(index if zone is None else index.tz_convert(None))
+    if times.ndim and times.dtype == object and hasattr(times[0], "toordinal"):
+        times = times.astype("datetime64[us]")
+    is_usable = times.ndim and times.dtype.kind in "iufM" and times[0] < times[-1]
+    if not (is_usable and (times[1:] >= times[:-1]).all()):
+        ax.set_xlabel("Row")
+        return np.arange(len(history.y))
+    if times.dtype.kind != "M":
+        ax.set_xlabel("Row" if history.series is None else "Time")
+        return times
+    ax.xaxis_date(zone)
+    locator = dates.AutoDateLocator(zone)
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+    return dates.date2num(times)
+
+
+def _bins(history: History, ax: Axes) -> tuple[Indices, Floats]:
+    """Return the first row of each bin, and the bins' edges. No time is split."""
+    times, firsts = np.unique(_times(history, ax), return_index=True)
+    chosen = np.linspace(0, len(times), min(len(times), _MOST_BINS) + 1).round()
+    last_step = times[-1] - times[-2] if len(times) > 1 else 1
+    edges = np.append(times, times[-1] + last_step)[chosen.astype(np.intp)]
+    return firsts[chosen[:-1].astype(np.intp)], edges
+
+
+def _bin_sums(table: Floats, starts: Indices) -> Floats:
+    return np.add.reduceat(np.nan_to_num(table), starts)
 
 
 def _rank(history: History) -> tuple[Indices, Indices]:
@@ -148,8 +242,11 @@ def _rank(history: History) -> tuple[Indices, Indices]:
 
 
 def _with_legend(ax: Axes, handles: list[Any]) -> Axes:
-    ax.legend(
-        handles=handles, loc="center left", bbox_to_anchor=(1, 0.5),
+    legend = ax.legend(
+        handles, [" "] * len(handles), loc="center left", bbox_to_anchor=(1, 0.5),
         fontsize="small", frameon=False,
     )  # fmt: skip
+    # A name is plain text: matplotlib would read $ as maths, and hide a leading _.
+    for text, handle in zip(legend.get_texts(), handles, strict=True):
+        text.set(text=handle.get_label(), parse_math=False)
     return ax

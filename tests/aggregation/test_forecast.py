@@ -12,11 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from skherd import ForecastAggregator
-from skherd.aggregation import _stream
 from skherd.metrics import hindsight
 from skherd.mirror import FixedShare
 
-RULES = ["multiscale", "dual_averaging", "adahedge", "mlpol", "boa"]
+RULES = ["auto", "multiscale", "dual_averaging", "adahedge", "mlpol", "boa"]
 LOSSES = [
     {"loss": "squared_error"},
     {"loss": "absolute_error"},
@@ -81,7 +80,7 @@ def test_the_inner_chunks_change_nothing(late, monkeypatch):
     forecasts, y = stream(asleep=0.2)
     whole = ForecastAggregator(**late)
     expected = whole.partial_fit_predict(forecasts, y), whole.predict(forecasts)
-    monkeypatch.setattr(_stream, "_CHUNK_CELLS", 28)
+    monkeypatch.setattr("skherd._online._events.CHUNK_CELLS", 28)
     model = ForecastAggregator(**late)
     assert_array_equal(model.partial_fit_predict(forecasts, y), expected[0])
     assert_array_equal(model.predict(forecasts), expected[1])
@@ -391,6 +390,8 @@ CHANGES = {
     "average": True,
     "delay": 1,
     "block_size": 2,
+    "screen": True,
+    "correct": True,
     "store_history": True,
 }
 
@@ -404,11 +405,12 @@ def test_every_parameter_changes_a_fit_and_is_refused_in_mid_stream(name):
     assert set(model.get_params(deep=False)) <= set(CHANGES)
     if name == "quantile":
         model.set_params(loss="quantile", quantile=0.5)
-    before = result(model.fit(F, Y))
+    wild = spoilt(F, [1, 1, 1, -9999])
+    before = result(model.fit(wild, Y))
     model.set_params(**{name: CHANGES[name]})
     with pytest.raises(ValueError, match=f"{name.split('__')[0]} changed"):
         model.partial_fit(F, Y)
-    assert result(model.fit(F, Y)) != before
+    assert result(model.fit(wild, Y)) != before
 
 
 def test_threads_may_predict_at_once():

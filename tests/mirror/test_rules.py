@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 
 from skherd import ForecastAggregator
+from skherd._online._recurrences import _exp
 from skherd.mirror import (
     BOA,
     AdaHedge,
@@ -15,7 +16,6 @@ from skherd.mirror import (
     MLPol,
     Multiscale,
 )
-from skherd.mirror._recurrences import _exp
 
 SLOPES = {
     "squared_error": lambda p, y: 2 * (p - y),

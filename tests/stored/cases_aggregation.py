@@ -58,7 +58,9 @@ def resume_experts(experts):
 
 
 def fields(result):
-    values = np.concatenate([np.ravel(value) for value in vars(result).values()])
+    added = {"intervals", "index", "series"}  # to History, since format 1 recorded it
+    kept = [value for name, value in vars(result).items() if name not in added]
+    values = np.concatenate([np.ravel(value) for value in kept])
     return np.nan_to_num(values)  # a sleeper's forecast is NaN
 
 

@@ -11,8 +11,17 @@ from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from skherd._batch import descend, is_smooth, solve_exactly
-from skherd._data import by_label, check_columns, unmasked, warn_if_misaligned
+from skherd._batch import is_smooth
+from skherd._data import (
+    as_numbers,
+    by_label,
+    check_columns,
+    row_index,
+    unmasked,
+    warn_if_misaligned,
+)
+from skherd._losses import Loss
+from skherd._online import NO_LEVELS, Issued
 from skherd._validation import (
     Floats,
     Indices,
@@ -22,12 +31,13 @@ from skherd._validation import (
     check_option,
     unchanged_on_error,
 )
-from skherd.aggregation._base import Aggregator
+from skherd.aggregation._base import Aggregator, to_engine
 from skherd.aggregation._checks import (
     check_forecasts,
     check_sample_weight,
     check_time_order,
 )
+from skherd.aggregation._ensemble._batch_fit import BatchFit, fit_in_batch
 from skherd.aggregation._ensemble._folds import Targets, cross_fit
 from skherd.aggregation._ensemble._members import (
     Member,
@@ -40,12 +50,20 @@ from skherd.aggregation._ensemble._members import (
     take_params,
 )
 from skherd.aggregation._ensemble._named_members import Members, NamedMembers
-from skherd.aggregation._feedback import start_clock
-from skherd.aggregation._stream import learn, newest_weights, skip
-from skherd.mirror._play import check_prior
-from skherd.mirror._recurrences import Loss, Rows
+from skherd.aggregation._ensemble._wild_rows import find_wild_rows
+from skherd.aggregation._settings import check_screen, check_settings_kept
+from skherd.mirror import Multiscale, _check_prior
 
 MAX_ITER, TOL = 1000, 1e-6
+
+
+def _to_engine(state: dict[str, Any]) -> dict[str, Any]:
+    """Migrate format 1, whose stream also held the weights of a batch fit."""
+    if "_stream" not in state:
+        return to_engine(state)
+    fixed = state["_stream"]["fixed"]
+    batch_fit = None if fixed is None else {"weights": fixed}
+    return to_engine(state) | {"_batch_fit": batch_fit, "_sketch": None}
 
 
 class Ensemble(NamedMembers, Aggregator):
@@ -54,6 +72,8 @@ class Ensemble(NamedMembers, Aggregator):
     A member predicts a forecast per row, or a probability per row and class.
     """
 
+    _migrations = (_to_engine,)
+
     solver: str
     batch_size: int | None
     max_iter: int
@@ -61,6 +81,8 @@ class Ensemble(NamedMembers, Aggregator):
     n_jobs: int | None
     verbose: bool
     estimators_: list[Any]
+    _batch_fit: dict[str, Any] | None  # stands in for the stream, until a new outcome
+    _sketch: Floats | None  # of the rows so far, if wild ones are kept from the members
 
     def _loss(self) -> Loss:
         raise NotImplementedError
@@ -69,6 +91,16 @@ class Ensemble(NamedMembers, Aggregator):
         self, y: Any, sample_weight: Floats, streaming: bool, classes: Any
     ) -> Targets:
         raise NotImplementedError
+
+    def _mix(self, issued: Issued, predictions: Floats) -> Issued:
+        """Return what was issued, in the form of the members' own predictions."""
+        return issued
+
+    @property
+    def weights_(self) -> Floats:
+        """The newest weights, for a row on which every member is awake."""
+        stream, fit = self._fitted_stream(), self._batch_fit
+        return stream.weights() if fit is None else fit["weights"].copy()
 
     @property
     def named_estimators_(self) -> Bunch:
@@ -93,7 +125,9 @@ class Ensemble(NamedMembers, Aggregator):
         prior = by_label(self.prior, "prior", names, optional=[n for n, _ in listed])
         if prior is not None and np.shape(prior) == (len(listed),):
             prior = np.asarray(prior)[[name in names for name, _ in listed]]
-        self._open(names, self._loss(), check_prior(prior, len(names)), start_clock())
+        self._open(names, self._loss(), _check_prior(prior, len(names)), Multiscale)
+        screens = check_screen(getattr(self, "screen", "auto"), self.rule)
+        self._batch_fit, self._sketch = None, np.empty(0) if screens else None
         self._check_solver()
         self._check_batch_size()
         check_flag("verbose", self.verbose)
@@ -147,22 +181,26 @@ class Ensemble(NamedMembers, Aggregator):
             splits = [(np.arange(0), np.arange(n_rows))]
             if trained:
                 splits = _check_splits(cv.split(X, targets.y, **routed["cv"]), n_rows)
+            sound = self._without_wild_rows(X, targets, np.arange(n_rows))
             refitted, tested, forecasts = cross_fit(
-                self._members(), X, targets, splits, routed, self.n_jobs, self.verbose
+                self._members(), X, sound, splits, routed, self.n_jobs, self.verbose
             )
             self._keep(refitted)
             self._check_awake(forecasts)
-            check_forecasts(forecasts, self._stream["prior"], self._names, tested)
+            check_forecasts(forecasts, self._stream.engine.prior, self._names, tested)
             rows = forecasts, targets.outcomes()[tested], weight[tested]
             # After a batch fit too, this pass lets partial_fit carry on from here.
-            self._stream, _ = learn(self._stream, rows)
+            self._learn(rows, _index_of(X, tested))
             if self._check_solver() == "batch":
-                self._stream["fixed"], self.n_iter_ = self._solve(rows)
+                rows = *rows[:2], sound.sample_weight[tested]
+                engine = self._stream.engine
+                fit, self.n_iter_ = fit_in_batch(rows, engine, self.max_iter, self.tol)
+                self._batch_fit = fit._asdict()
             self._trained, self.n_samples_seen_ = True, n_rows
 
     def _check_awake(self, forecasts: Floats) -> None:
         """Refuse a member that predicts NaN on every out-of-fold row."""
-        silent = np.isnan(forecasts).all(axis=0) & (self._stream["prior"] > 0)
+        silent = np.isnan(forecasts).all(axis=0) & (self._stream.engine.prior > 0)
         for member in compress(self._members(), silent):
             message = f"Member {member.name!r} predicts NaN on every row."
             # A frozen member may be waiting for rows of its own kind.
@@ -170,34 +208,52 @@ class Ensemble(NamedMembers, Aggregator):
                 raise ValueError(f"{message} Mend it, or drop it.")
             warnings.warn(f"{message} It sleeps.", stacklevel=4)
 
-    def _solve(self, rows: Rows) -> tuple[Floats, int]:
-        """Return the best fixed weights on the rows where no member sleeps."""
-        loss, prior = self._stream["loss"], self._stream["prior"]
-        support = prior > 0
-        forecasts, outcomes, sample_weight = rows[0][:, support], rows[1], rows[2]
-        usable = (sample_weight > 0) & ~np.isnan(forecasts).any(axis=1)
-        if not usable.any():
-            raise ValueError(
-                "The batch solver needs an out-of-fold row of positive weight on "
-                "which no member predicts NaN. Change cv, or use solver='online'."
-            )
-        rows = forecasts[usable], outcomes[usable], sample_weight[usable]
-        weights = np.zeros(len(prior))
-        weights[support], n_iter = (
-            descend(rows, loss, prior[support], self.max_iter, self.tol)
-            if is_smooth(loss)
-            else solve_exactly(rows, loss)
+    def _without_wild_rows(self, X: Any, targets: Targets, rows: Indices) -> Targets:
+        """Return the targets, with weight 0 for those of the rows that are wild.
+
+        Only the default members are known to take X as numbers.
+        """
+        if self._sketch is None or all(map(is_frozen, self.estimators_)):
+            return targets
+        counted = targets.counted(rows)
+        columns = [targets.y[counted]] if targets.classes is None else []
+        if self.estimators is None:
+            table = as_numbers(subset(X, counted)) if len(counted) else None
+            if not (isinstance(table, np.ndarray) and table.dtype.kind in "biuf"):
+                return targets
+            columns.append(table)
+        # What is no finite table, or would overflow, is for the members to refuse.
+        if not (columns and len(counted) and columns[-1].ndim <= 2):
+            return targets
+        table = np.column_stack(columns).astype(np.float64)
+        if not (np.abs(table) < 1e150).all():
+            return targets
+        wild, self._sketch = find_wild_rows(table, self._sketch)
+        if not wild.any():
+            return targets
+        warnings.warn(
+            f"Row {counted[wild][0]} holds a value far from all others, so the members "
+            f"do not learn from it. There are {wild.sum()} such rows in all.",
+            stacklevel=4,
         )
-        return weights, n_iter
+        weight = targets.sample_weight.copy()
+        weight[counted[wild]] = 0
+        return targets._replace(sample_weight=weight)
 
     def _stream_rows(
-        self, X: Any, y: Any, sample_weight: Any, params: Params, classes: Any = None
-    ) -> Floats:
-        """Learn from more rows, and return the mixed predictions issued for them."""
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        params: Params,
+        classes: Any = None,
+        levels: Floats = NO_LEVELS,
+    ) -> Issued:
+        """Learn from more rows, and return what was issued for them."""
         with unchanged_on_error(self):
             X, n_rows = _sliceable(X)
             if self.__sklearn_is_fitted__():
-                self._check_settings_kept()
+                check_settings_kept(self, self._settings)
                 check_columns(self, X, reset=False)
             else:
                 _warn_of_lost_fits(self._reset(X))
@@ -215,33 +271,40 @@ class Ensemble(NamedMembers, Aggregator):
             size, issued = self._check_batch_size() or n_rows, []
             for first in range(0, n_rows, size):
                 rows = np.arange(first, min(first + size, n_rows))
-                issued.append(
-                    self._update_weights(subset(X, rows), targets.take(rows), rows)
-                )
-                if len(counted := targets.counted(rows)):
+                issued.append(self._update_weights(X, targets.take(rows), rows, levels))
+                sound = self._without_wild_rows(X, targets, rows)
+                if len(counted := sound.counted(rows)):
                     self._update_members(X, targets, routed, counted)
             self.n_samples_seen_ += n_rows
-        return np.concatenate(issued)
+        return Issued(*map(np.concatenate, zip(*issued, strict=True)))
 
-    def _update_weights(self, X: Any, targets: Targets, rows: Indices) -> Floats:
-        """Let the members predict and the weights learn; return the mixture."""
-        predictions, outcomes = self._member_predictions(X), targets.outcomes()
-        if not self._can_forecast():
-            self._stream = skip(self._stream, outcomes)
-            return np.full(predictions[:, 0].shape, np.nan)
-        forecasts = targets.forecasts(predictions)
-        check_forecasts(forecasts, self._stream["prior"], self._names, rows)
-        _warn_of_divergence(forecasts, outcomes, self._stream["prior"], self._names)
-        weights = np.empty(forecasts.shape)
-        self._stream, _ = learn(
-            self._stream, (forecasts, outcomes, targets.sample_weight), weights=weights
+    def _update_weights(
+        self, X: Any, targets: Targets, rows: Indices, levels: Floats
+    ) -> Issued:
+        """Let the members predict some rows, and the weights learn from them."""
+        predictions, outcomes = (
+            self._member_predictions(subset(X, rows)),
+            targets.outcomes(),
         )
+        forecasts, index = targets.forecasts(predictions), _index_of(X, rows)
+        if not self._can_forecast():  # every forecast is NaN
+            blank = np.full((len(rows), len(levels), 2), np.nan)
+            issued = Issued(forecasts[:, 0], forecasts, blank)
+            unlearned = forecasts, outcomes, np.zeros(len(rows))
+            self._record(unlearned, index, issued.weights, issued.predictions)
+            return self._mix(issued, predictions)
+        check_forecasts(forecasts, self._stream.engine.prior, self._names, rows)
+        _warn_of_divergence(forecasts, outcomes, self._stream.engine.prior, self._names)
+        table = forecasts, outcomes, targets.sample_weight
+        issued = self._learn(table, index, None, levels, keep_weights=True)
+        if targets.sample_weight.any():
+            self._batch_fit = None
         self._warn_if_never_awake(forecasts)
-        return _mixed(weights, predictions)
+        return self._mix(issued, predictions)
 
     def _warn_if_never_awake(self, forecasts: Floats) -> None:
         """Warn of a member that was trained here, and has only ever predicted NaN."""
-        silent = np.isnan(forecasts).all(axis=0) & (self._stream["prior"] > 0)
+        silent = np.isnan(forecasts).all(axis=0) & (self._stream.engine.prior > 0)
         if self._trained and silent.any() and not np.isnan(self.loss_):
             never = silent & np.isnan(self.member_losses_)
             for member in compress(self._members(), never):
@@ -280,7 +343,7 @@ class Ensemble(NamedMembers, Aggregator):
 
     def _can_forecast(self) -> bool:
         frozen = [is_frozen(member) for member in self.estimators_]
-        return self._trained or bool(self._stream["prior"][frozen].any())
+        return self._trained or bool(self._stream.engine.prior[frozen].any())
 
     def _member_predictions(self, X: Any) -> Floats:
         """Return shape (n_rows, n_members, width), with NaN for a member asleep."""
@@ -296,7 +359,7 @@ class Ensemble(NamedMembers, Aggregator):
             axis=1,
         )
 
-    def _predict(self, X: Any) -> Floats:
+    def _predict(self, X: Any, levels: Floats = NO_LEVELS) -> Issued:
         """Return the members' predictions, mixed with the newest weights."""
         stream = self._fitted_stream()
         if not self._can_forecast():
@@ -306,12 +369,18 @@ class Ensemble(NamedMembers, Aggregator):
         predictions = self._member_predictions(X)
         check_columns(self, X, reset=False)
         totals = predictions.sum(axis=2)
-        check_forecasts(totals, stream["prior"], self._names)
-        return _mixed(newest_weights(stream, totals), predictions)
+        prior, fit = stream.engine.prior, self._batch_fit
+        check_forecasts(totals, prior, self._names)
+        if fit is None:
+            return self._mix(
+                stream.issue(totals, levels, keep_weights=True), predictions
+            )
+        return self._mix(BatchFit(**fit).issue(totals, prior, levels), predictions)
 
 
-def _mixed(weights: Floats, predictions: Floats) -> Floats:
-    return np.einsum("ti,tik->tk", weights, np.nan_to_num(predictions))
+def _index_of(X: Any, rows: Indices) -> Any:
+    index = row_index(X)
+    return None if index is None else index[rows]
 
 
 def _sliceable(X: Any) -> tuple[Any, int]:
@@ -354,6 +423,6 @@ def _warn_of_divergence(
     for member in np.flatnonzero((peaks > 1e6 * usual) & (prior > 0) & (usual > 0)):
         warnings.warn(
             f"Member {names[member]!r} has diverged: its forecasts are over a million "
-            "times the outcomes, and spoil the mixture. Scale its input, or drop it.",
+            "times the outcomes. Scale its input, or drop it.",
             stacklevel=5,
         )

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
-from skherd._storage import Stored
+from skherd._losses import LogLoss, Loss
+from skherd._online import Issued
 from skherd._validation import Floats
 from skherd.aggregation._checks import as_column
 from skherd.aggregation._ensemble._base import MAX_ITER, TOL, Ensemble
@@ -20,12 +21,10 @@ from skherd.aggregation._ensemble._labels import (
 from skherd.aggregation._ensemble._members import is_frozen
 from skherd.aggregation._ensemble._moments import RunningDiscriminant
 from skherd.aggregation._ensemble._named_members import Members
-from skherd.mirror._losses import LOG_LOSS
-from skherd.mirror._recurrences import Loss
-from skherd.mirror._rules import Rule
+from skherd.mirror import Rule
 
 
-class MirrorDescentClassifier(Stored, ClassifierMixin, Ensemble):
+class MirrorDescentClassifier(ClassifierMixin, Ensemble):
     """Train classifiers and mix their probabilities under log loss.
 
     It works as `MirrorDescentAggregator` does, in batch or on a stream. A member
@@ -160,7 +159,7 @@ class MirrorDescentClassifier(Stored, ClassifierMixin, Ensemble):
         ndarray of shape (n_rows, n_classes)
             NaN while no member is fitted.
         """
-        return self._stream_rows(X, y, sample_weight, params, classes)
+        return self._stream_rows(X, y, sample_weight, params, classes).predictions
 
     def predict_proba(self, X: Any) -> Floats:
         """Mix the members' probabilities with the newest weights.
@@ -169,7 +168,7 @@ class MirrorDescentClassifier(Stored, ClassifierMixin, Ensemble):
         -------
         ndarray of shape (n_rows, n_classes)
         """
-        return self._predict(X)
+        return self._predict(X).predictions
 
     def predict(self, X: Any) -> NDArray:
         """Return the likeliest class of each row.
@@ -178,15 +177,19 @@ class MirrorDescentClassifier(Stored, ClassifierMixin, Ensemble):
         -------
         ndarray of shape (n_rows,)
         """
-        likeliest = self._predict(X).argmax(axis=1)
+        likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def _mix(self, issued: Issued, predictions: Floats) -> Issued:
+        mixed = np.einsum("ti,tik->tk", issued.weights, np.nan_to_num(predictions))
+        return issued._replace(predictions=mixed)
 
     def _default_members(self) -> Members:
         shrinkages = {"light": 1e-3, "medium": 0.1, "strong": 1.0}
         return [(name, RunningDiscriminant(s)) for name, s in shrinkages.items()]
 
     def _loss(self) -> Loss:
-        return LOG_LOSS
+        return LogLoss()
 
     def _check_targets(
         self, y: Any, sample_weight: Floats, streaming: bool, classes: Any

@@ -5,19 +5,17 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from skherd._storage import Stored
+from skherd._losses import Loss, check_loss
 from skherd._validation import Floats
-from skherd.aggregation._checks import check_outcomes
+from skherd.aggregation._checks import as_asked, check_levels, check_outcomes
 from skherd.aggregation._ensemble._base import MAX_ITER, TOL, Ensemble
 from skherd.aggregation._ensemble._folds import Targets
 from skherd.aggregation._ensemble._moments import RunningRidge
 from skherd.aggregation._ensemble._named_members import Members
-from skherd.mirror._losses import check_loss
-from skherd.mirror._recurrences import Loss
-from skherd.mirror._rules import Rule
+from skherd.mirror import Rule
 
 
-class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
+class MirrorDescentAggregator(RegressorMixin, Ensemble):
     """Train regressors and mix them with convex weights, in batch or on a stream.
 
     `fit` learns the weights from out-of-fold predictions, then refits the members on
@@ -31,7 +29,7 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
         The members, which are cloned. "drop" leaves one out, and a fitted model comes
         in a `FrozenEstimator`. `None` is three `RunningRidge` models.
     rule : str or rule object, default="auto"
-        The online rule, as for `ForecastAggregator`.
+        The online rule, as for `ForecastAggregator`, but "auto" is multiscale.
     solver : {"auto", "batch", "online"}, default="auto"
         How `fit` weighs the out-of-fold predictions: by the best fixed weights, or by
         one ordered pass of `rule`. "auto" is batch, unless `rule` or `average` is set.
@@ -50,6 +48,13 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
     batch_size : int, default=None
         `partial_fit` works through a call in pieces of this many rows, so that the
         members learn within it.
+    screen : bool or "auto", default="auto"
+        Whether wild predictions sleep and wild outcomes are clipped, as in
+        `ForecastAggregator`. A row whose y is far from all others, or with the default
+        members whose X is, then also trains no member. "auto" screens if `rule` is.
+    correct : bool, default=False
+        Whether to add a learned correction to the mixture. After a batch fit, it is a
+        ridge regression on the out-of-fold predictions, as in stacking.
     store_history : bool, default=False
         Whether to keep `history_`, which grows with the rows.
     max_iter : int, default=1000
@@ -113,6 +118,8 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
         average: bool = False,
         cv: Any = 5,
         batch_size: int | None = None,
+        screen: bool | str = "auto",
+        correct: bool = False,
         store_history: bool = False,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
@@ -128,6 +135,8 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
         self.average = average
         self.cv = cv
         self.batch_size = batch_size
+        self.screen = screen
+        self.correct = correct
         self.store_history = store_history
         self.max_iter = max_iter
         self.tol = tol
@@ -186,25 +195,44 @@ class MirrorDescentAggregator(Stored, RegressorMixin, Ensemble):
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
+        return_interval: ArrayLike | None = None,
         **params: Any,
-    ) -> Floats:
+    ) -> Any:
         """Do `partial_fit`, and return each forecast as made before its outcome.
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        predictions : ndarray of shape (n_rows,)
             NaN while no member is fitted.
+        intervals : ndarray of shape (n_rows, 2) or (n_rows, n_levels, 2)
+            The lower and upper bounds, if `return_interval` asks for them.
         """
-        return self._stream_rows(X, y, sample_weight, params)[:, 0]
+        levels = check_levels(return_interval)
+        issued = self._stream_rows(X, y, sample_weight, params, None, levels)
+        return as_asked(issued, return_interval)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, *, return_interval: ArrayLike | None = None) -> Any:
         """Mix the members' predictions with the newest weights.
+
+        Parameters
+        ----------
+        X : array-like, frame, sparse matrix or list, with n_rows rows
+            Whatever the members take.
+        return_interval : float or list of float, default=None
+            A level such as 0.9, or several. After a batch fit the bounds are quantiles
+            of the out-of-fold errors, and on a stream they follow its recent errors.
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        predictions : ndarray of shape (n_rows,)
+            The predictions.
+        intervals : ndarray of shape (n_rows, 2) or (n_rows, n_levels, 2)
+            The lower and upper bounds, if `return_interval` asks for them.
         """
-        return self._predict(X)[:, 0]
+        return as_asked(
+            self._predict(X, check_levels(return_interval)), return_interval
+        )
 
     def _default_members(self) -> Members:
         shrinkages = {"light": 1e-3, "medium": 0.1, "strong": 10.0}

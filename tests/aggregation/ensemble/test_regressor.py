@@ -98,7 +98,12 @@ def test_the_online_fit_is_one_pass_over_the_folds_in_row_order(options):
     cv = KFold(4, shuffle=True, random_state=0)
     model = MirrorDescentAggregator(TEAM, cv=cv, **options).fit(X, Y)
     table = np.column_stack([cross_val_predict(m, X, Y, cv=cv) for _, m in TEAM])
-    peer = ForecastAggregator(rule=model.rule, average=model.average).fit(table, Y)
+    rule = (
+        {"rule": "multiscale", "screen": True}
+        if model.rule == "auto"
+        else {"rule": model.rule}
+    )
+    peer = ForecastAggregator(average=model.average, **rule).fit(table, Y)
     assert_allclose(model.weights_, peer.weights_)
     assert model.regret_bound_ == pytest.approx(peer.regret_bound_)
 
@@ -122,7 +127,7 @@ def test_a_stream_carries_on_from_a_batch_fit():
     batch, before = model.weights_, model.estimators_
     assert_array_equal(model.partial_fit(X[:1], [np.nan], [0]).weights_, batch)
     fresh = np.column_stack([member.predict(X[:9]) for member in before])
-    peer = ForecastAggregator().fit(OUT_OF_FOLD, Y)
+    peer = ForecastAggregator(rule="multiscale", screen=True).fit(OUT_OF_FOLD, Y)
     assert_allclose(
         model.partial_fit_predict(X[:9], Y[:9]), peer.partial_fit_predict(fresh, Y[:9])
     )
@@ -136,7 +141,7 @@ def test_frozen_members_stream_as_their_forecasts_do_however_cut():
     for rows in np.split(np.arange(120), [1, 50]):
         parts.append(model.partial_fit_predict(table[rows], Y[rows]))
         model = pickle.loads(pickle.dumps(model))
-    peer = ForecastAggregator()
+    peer = ForecastAggregator(rule="multiscale", screen=True)
     assert_allclose(np.concatenate(parts), peer.partial_fit_predict(table, Y))
     assert_allclose(model.predict(table), peer.predict(table))
 

@@ -1,0 +1,189 @@
+"""One series on the engine, with the rows that wait for their outcomes to be due."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skherd._losses import ForecastTable
+from skherd._online._clock import Clock
+from skherd._online._engine import NO_LEVELS, Engine, Issued
+from skherd._online._events import chunks, prompt_events
+from skherd._online._scores import PLAYED, mean_weights, start_scores
+from skherd._online._state import State, copied, grown
+from skherd._online._table import Table, joined, take
+from skherd._validation import Floats
+
+
+class _CaughtUp(NamedTuple):
+    """A state that has learned even the rows that wait, as of some clock."""
+
+    state: State
+    clock: Clock
+
+
+@dataclass(eq=False)
+class Stream:
+    """Everything that an aggregator has learned.
+
+    Learning returns a new stream, so a failed call loses nothing, and threads can
+    read a model while another replaces its stream.
+    """
+
+    engine: Engine
+    clock: Clock
+    state: State  # has learned every row but those that wait
+    waiting: Table  # oldest first
+    scores: Floats
+    averages: bool  # whether the mean of the weights played stands in for the rule's
+    _caught_up: _CaughtUp | None = None
+
+    @classmethod
+    def open(
+        cls, engine: Engine, delay: int = 0, block_size: int = 1, averages: bool = False
+    ) -> "Stream":
+        """Return a stream with no rows yet."""
+        clock = Clock(delay, block_size, longest=block_size)
+        state, scores = engine.start(1, clock.period), start_scores(len(engine.prior))
+        return cls(engine, clock, state, {}, scores, averages)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the stream as plain values and arrays, beside its rule."""
+        fields = {k: v for k, v in vars(self).items() if k != "_caught_up"}
+        return fields | {"engine": self.engine.stored(), "clock": self.clock._asdict()}
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Stream":
+        """Return the stream that gave `stored`."""
+        fields = dict(stored)
+        engine, clock = (
+            Engine.restore(fields.pop("engine")),
+            Clock(**fields.pop("clock")),
+        )
+        return cls(engine, clock, **fields)
+
+    def rescored(self) -> "Stream":
+        """Return the same stream, with scores that start afresh."""
+        return replace(self, scores=np.zeros_like(self.scores))
+
+    def learn(
+        self,
+        rows: ForecastTable,
+        labels: NDArray | None = None,
+        levels: Floats = NO_LEVELS,
+        keep_weights: bool = False,
+    ) -> tuple["Stream", Issued]:
+        """Return the stream after these rows, and what was issued for them."""
+        after = Stream(
+            self.engine, self.clock, copied(self.state), self.waiting,
+            self.scores.copy(), self.averages, self._caught_up,
+        )  # fmt: skip
+        (forecasts, outcomes, sample_weight), pieces = rows, []
+        for part in chunks(*forecasts.shape):
+            table = _table(forecasts[part], outcomes[part], sample_weight[part])
+            own_labels = None if labels is None else labels[part]
+            issued = after._advance(table, own_labels, levels)
+            pieces.append(issued if keep_weights else _without_weights(issued))
+        return after, _concatenated(pieces)
+
+    def issue(
+        self, forecasts: Floats, levels: Floats = NO_LEVELS, keep_weights: bool = False
+    ) -> Issued:
+        """Forecast the next rows from every outcome given, and learn nothing."""
+        clock, leads = self.clock, self.clock.next_leads(len(forecasts))
+        state = copied(self.newest_state())
+        if leads[-1] >= clock.period:
+            state = grown(state, self.engine.start(1, leads[-1] + 1))
+        fixed, pieces = self._averaged(), []
+        for part in chunks(*forecasts.shape):
+            rows, unknown = np.arange(len(leads[part])), np.zeros(len(leads[part]))
+            events = clock.events(rows, clock.n_rows + part.start, leads[part], True)
+            table = _table(forecasts[part], unknown, unknown)
+            issued = self.engine.run(state, table, events, levels, fixed)
+            pieces.append(issued if keep_weights else _without_weights(issued))
+        return _concatenated(pieces)
+
+    def weights(self) -> Floats:
+        """Return the newest weights with all experts awake, averaged over a period."""
+        if (fixed := self._averaged()) is not None:
+            return fixed
+        in_blocks = self.clock.longest > 1
+        places = np.arange(self.clock.longest if in_blocks else self.clock.period)
+        events = self.clock.events(places, 0, places * in_blocks, True)
+        _, first, counts = np.unique(events["bin"], True, return_counts=True)
+        events = events[first]
+        events["row"] = np.arange(len(events))
+        weights = counts @ self.engine.weigh(copied(self.newest_state()), events)
+        return weights / weights.sum()
+
+    def newest_state(self) -> State:
+        """Return a state, not to be changed, that knows every outcome given.
+
+        It is kept, so that each row that waits is learned once for all readers.
+        """
+        clock, caught_up = self.clock, self._caught_up
+        n_behind, state = len(self.waiting.get("lead", ())), self.state
+        if caught_up is not None and caught_up.clock.longest == clock.longest:
+            n_since = clock.n_rows - caught_up.clock.n_rows
+            if n_since < n_behind:
+                n_behind, state = n_since, caught_up.state
+        if n_behind:
+            state, behind = copied(state), take(self.waiting, slice(-n_behind, None))
+            for part in chunks(*behind["forecasts"].shape):
+                table = {name: values[part].copy() for name, values in behind.items()}
+                first = clock.n_rows - n_behind + part.start
+                rows = np.arange(len(table["lead"]))
+                self.engine.run(
+                    state, table, clock.events(rows, first, table["lead"], False)
+                )
+            self._caught_up = _CaughtUp(state, clock)
+        return state
+
+    def _advance(self, new: Table, labels: NDArray | None, levels: Floats) -> Issued:
+        """Take one chunk into this stream, which nobody else holds yet."""
+        before, n_rows = self.clock, len(new["outcomes"])
+        retention = np.empty(n_rows)
+        if labels is None and before.delay + before.longest == 1 and not self.waiting:
+            self.clock = Clock(n_rows=before.n_rows + n_rows)
+            issued = self.engine.run(self.state, new, prompt_events(n_rows), levels)
+            retention.fill(1 - 1 / 100)
+        else:
+            self.clock, starts = before.tick(n_rows, labels)
+            if self.clock.period > before.period:
+                self.state = grown(self.state, self.engine.start(1, self.clock.period))
+            new["lead"] = before.n_rows + np.arange(n_rows) - starts[:-1]
+            table = joined(self.waiting, new)
+            events, n_learned = before.interleave(starts, table["lead"])
+            issued = self.engine.run(self.state, table, events, levels)
+            issued = Issued(*(values[-n_rows:] for values in issued))
+            new = take(table, slice(-n_rows, None))
+            waiting = slice(n_learned, None)
+            self.waiting = take(table, waiting) if table["lead"][waiting].size else {}
+            blocks = events["lag"][events["issues"]] - before.delay
+            retention[:] = 1 - 1 / np.maximum(3 * blocks, 100)
+        self.engine.score(new, issued, retention, self.scores)
+        return issued
+
+    def _averaged(self) -> Floats | None:
+        is_used = self.averages and self.scores[PLAYED].any()
+        return mean_weights(self.scores) if is_used else None
+
+
+def _table(forecasts: Floats, outcomes: Floats, sample_weight: Floats) -> Table:
+    """Return rows in the one memory layout that the loops are compiled for."""
+    return {
+        "forecasts": forecasts if forecasts.flags.carray else forecasts.copy(),
+        "outcomes": outcomes.copy(),
+        "sample_weight": sample_weight.copy(),
+    }
+
+
+def _without_weights(issued: Issued) -> Issued:
+    return Issued(issued.predictions, NO_LEVELS, issued.intervals)
+
+
+def _concatenated(pieces: list[Issued]) -> Issued:
+    if len(pieces) == 1:  # the predictions may be a column of the rows that wait
+        return Issued(pieces[0].predictions.copy(), *pieces[0][1:])
+    return Issued(*map(np.concatenate, zip(*pieces, strict=True)))
