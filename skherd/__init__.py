@@ -5,7 +5,12 @@ from skherd.aggregation import (
     MirrorDescentAggregator,
     MirrorDescentClassifier,
 )
-from skherd.herding import CoresetClassifier, CoresetRegressor, KernelHerdingSampler
+from skherd.herding import (
+    CoresetClassifier,
+    CoresetRegressor,
+    KernelHerdingSampler,
+    compress,
+)
 
 __all__ = [
     "CoresetClassifier",
@@ -14,6 +19,7 @@ __all__ = [
     "KernelHerdingSampler",
     "MirrorDescentAggregator",
     "MirrorDescentClassifier",
+    "compress",
 ]
 
 __version__ = "1.0.0"

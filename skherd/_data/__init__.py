@@ -1,5 +1,6 @@
 """Users' arrays, frames and labels, and sample weights for nested estimators."""
 
+from skherd._data._columns import Column, read_columns
 from skherd._data._frames import (
     as_frame,
     as_series,
@@ -18,9 +19,10 @@ from skherd._data._labels import (
     warn_if_misaligned,
 )
 from skherd._data._numbers import as_numbers, column_as_numbers, is_plain, unmasked
-from skherd._data._routing import fit_with_weights, takes_weights
+from skherd._data._routing import fit_with_weights, is_pairwise, takes_weights
 
 __all__ = [
+    "Column",
     "as_frame",
     "as_numbers",
     "as_series",
@@ -32,7 +34,9 @@ __all__ = [
     "fit_with_weights",
     "fitted_labels",
     "is_missing",
+    "is_pairwise",
     "is_plain",
+    "read_columns",
     "row_index",
     "take_columns",
     "take_rows",

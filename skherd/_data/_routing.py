@@ -16,6 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
 _WEIGHT = "sample_weight"
@@ -37,6 +38,15 @@ def takes_weights(estimator: Any, method: str = "fit") -> bool:
         and all(map(takes_weights, models))
         and (_keywords(estimator, method) is not None or _can_route(estimator))
     )
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Tell whether an estimator is trained on a precomputed kernel or distance."""
+    first = estimator
+    while isinstance(first, Pipeline):
+        first = first.steps[0][1]
+    frozen = isinstance(first, FrozenEstimator)
+    return not frozen and get_tags(estimator).input_tags.pairwise
 
 
 def fit_with_weights(

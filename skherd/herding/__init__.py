@@ -1,6 +1,12 @@
 """Estimators that replace many rows by a few weighted ones."""
 
-from skherd.herding._coreset import CoresetClassifier, CoresetRegressor
 from skherd.herding._sampler import KernelHerdingSampler
+from skherd.herding._tables import CoresetClassifier, CoresetRegressor, Sample, compress
 
-__all__ = ["CoresetClassifier", "CoresetRegressor", "KernelHerdingSampler"]
+__all__ = [
+    "CoresetClassifier",
+    "CoresetRegressor",
+    "KernelHerdingSampler",
+    "Sample",
+    "compress",
+]

@@ -1,12 +1,11 @@
 """Training any estimator on a few weighted rows."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -14,23 +13,26 @@ from sklearn.base import (
     RegressorMixin,
     clone,
 )
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_is_fitted,
-    column_or_1d,
-    has_fit_parameter,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from skherd._data import take_rows
-from skherd._kernels import Rows, check_finite, check_rows, load
+from skherd._data import (
+    as_numbers,
+    check_columns,
+    fit_with_weights,
+    is_missing,
+    is_pairwise,
+    read_columns,
+    take_columns,
+    take_rows,
+    takes_weights,
+    unmasked,
+    warn_if_misaligned,
+)
+from skherd._kernels import Rows, check_finite, one_blas_thread
 from skherd._storage import Stored
 from skherd._validation import (
     Floats,
@@ -38,18 +40,28 @@ from skherd._validation import (
     Seed,
     check_count,
     check_masses,
+    make_rng,
     unchanged_on_error,
 )
 from skherd.herding._sampler import KernelHerdingSampler
+from skherd.herding._tables._coreset_inputs import herding_coordinates
+from skherd.herding._tables._encoding import coordinates
+from skherd.herding._tables._training_rows import (
+    class_budgets,
+    classification_rows,
+    joined,
+    regression_rows,
+)
 
-# Rows to herd together: their positions, their coordinates and their share of nodes.
-Group = tuple[Indices, Rows, int]
+# Chosen rows by position, and their weights.
+Nodes = tuple[Indices, Floats]
 
 
 class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
     """What the regressor and the classifier share."""
 
     _default_estimator: type
+    _resamples_by_weight = True  # so it takes weights, even if its estimator does not
 
     def __init__(
         self,
@@ -72,7 +84,8 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows. The estimator gets the chosen ones untouched.
+            The rows, which may hold strings, dates and gaps if the estimator takes
+            them. It gets the chosen ones untouched.
         y : array-like of shape (n_samples,)
             The targets. The regressor also takes (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), default=None
@@ -84,25 +97,36 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
         """
         with unchanged_on_error(self):
             self._check_params()
-            validate_data(self, X, y, skip_check_array=True)
-            X, y = indexable(X, self._check_targets(y))
+            if y is None:
+                raise ValueError(
+                    f"{type(self).__name__} requires y to be passed, but the target y "
+                    "is None."
+                )
+            check_columns(self, X, reset=True)
+            warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+            X, y = indexable(unmasked(X), self._check_targets(y))
             weights = np.ones(len(y)) if sample_weight is None else sample_weight
             weights = check_masses("sample_weight", weights, len(y))
             estimator = clone(self._template())
-            sampler = self._make_sampler(equal_weights=not _weight_parameter(estimator))
+            weighted = takes_weights(estimator)
+            equal = not weighted or getattr(self.sampler, "equal_weights", False)
 
-            indices, masses = [], []
-            coordinates = self._coordinates(X, y, weights)
-            for rows, points, n_nodes in self._groups(coordinates, y, weights):
-                picks, shares = _choose(sampler, points, weights[rows], n_nodes)
-                indices.append(rows[picks])
-                masses.append(shares * weights[rows].sum())
-            order = np.concatenate(indices).argsort()
-            self.node_indices_ = chosen = np.concatenate(indices)[order]
-            self.sample_weight_ = np.concatenate(masses)[order]
-            _call(
-                estimator, "fit", take_rows(X, chosen), y[chosen], self.sample_weight_
-            )
+            points = herding_coordinates(X, y, weights, estimator, self.preprocessor)
+            with one_blas_thread():
+                groups = zip(*self._choose(points, y, weights, equal), strict=True)
+            chosen, masses = map(np.concatenate, groups)
+            order = chosen.argsort(kind="stable")
+            self.node_indices_, self.sample_weight_ = chosen[order], masses[order]
+            self._warn_if_few(int(np.count_nonzero(weights)))
+
+            X, y = take_rows(X, self.node_indices_), y[self.node_indices_]
+            X = take_columns(X, self.node_indices_) if is_pairwise(estimator) else X
+            if weighted:
+                fit_with_weights(
+                    estimator, X, y, self.sample_weight_, transformers=True
+                )
+            else:
+                estimator.fit(X, y)
             self.estimator_ = estimator
         return self
 
@@ -119,12 +143,16 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self._inner())
         tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.input_tags.pairwise = is_pairwise(self._inner())
         return tags
 
     def _check_targets(self, y: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def _groups(self, points: Rows, y: np.ndarray, weights: Floats) -> Iterator[Group]:
+    def _choose(
+        self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool
+    ) -> Iterable[Nodes]:
         raise NotImplementedError
 
     def _template(self) -> Any:
@@ -135,70 +163,80 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _ask(self, method: str, X: Any, **params: Any) -> Any:
         check_is_fitted(self)
-        if self.preprocessor is None:
-            check_rows(X, estimator=self, lazy=True)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        if len(getattr(X, "shape", ())) != 1:  # the estimator knows if it takes those
+            check_columns(self, X, reset=False)
+        X = unmasked(X)
+        if is_pairwise(self.estimator_):
+            X = take_columns(X, self.node_indices_)
         return getattr(self.estimator_, method)(X, **params)
 
     def _check_params(self) -> None:
         check_count("n_nodes", self.n_nodes)
-        for name, method in [("estimator", "fit"), ("preprocessor", "fit_transform")]:
+        needs = {"estimator": ["fit"], "preprocessor": ["fit_transform", "transform"]}
+        for name, methods in needs.items():
             part = getattr(self, name)
-            if part is not None and not hasattr(part, method):
+            if part is not None and not any(hasattr(part, m) for m in methods):
                 raise ValueError(
-                    f"{name} must have {method}, or be None; got {part!r}."
+                    f"{name} must have {methods[0]}, or be None; got {part!r}."
                 )
         if not isinstance(self.sampler, KernelHerdingSampler | None):
             raise ValueError(
                 f"sampler must be a KernelHerdingSampler or None; got {self.sampler!r}."
             )
 
-    def _make_sampler(self, equal_weights: bool) -> KernelHerdingSampler:
-        sampler = (
-            KernelHerdingSampler() if self.sampler is None else clone(self.sampler)
+    def _sample(
+        self, points: Rows, weights: Floats, n_nodes: int, equal_weights: bool
+    ) -> Nodes:
+        """Herd with the user's own sampler."""
+        sampler, rows = clone(self.sampler), np.flatnonzero(weights)
+        sampler.set_params(
+            n_nodes=min(n_nodes, len(rows)), random_state=self.random_state
         )
-        if equal_weights or sampler.equal_weights:
+        if equal_weights:
             sampler.set_params(
                 equal_weights=True, solver="auto", tol=0.0, max_iter=None
             )
-        return sampler.set_params(random_state=self.random_state)
+            if n_nodes >= len(rows) and not np.ptp(weights[rows]):
+                sampler._check_params()
+                return rows, weights[rows]  # herding would repeat some
+        sampler.fit(points[rows], sample_weight=weights[rows])
+        return rows[sampler.node_indices_], sampler.weights_ * weights.sum()
 
-    def _coordinates(self, X: Any, y: np.ndarray, weights: Floats) -> Rows:
-        """Return the rows in the space where distances are taken."""
-        if self.preprocessor is not None:
-            X = _call(clone(self.preprocessor), "fit_transform", X, y, weights)
-        name = "X" if self.preprocessor is None else "The preprocessor's output"
-        try:
-            points = load(check_rows(X, name, estimator=self))
-            check_finite(points, name)
-        except ValueError as error:
-            raise ValueError(
-                f"{error}\nHerding needs a finite table: a preprocessor can make one."
-            ) from error
-        return _standardise(points, weights) if self.preprocessor is None else points
+    def _warn_if_few(self, n_rows: int) -> None:
+        n_chosen, sampler = len(self.node_indices_), self.sampler
+        stops_early = sampler is not None and (sampler.tol or sampler.max_iter)
+        if 2 * n_chosen < min(self.n_nodes, n_rows) and not stops_early:
+            remedy = (
+                "" if sampler is None else " Leave sampler out, for a rougher kernel."
+            )
+            warnings.warn(
+                f"Only {n_chosen} rows were chosen, for n_nodes={self.n_nodes}: the "
+                f"others repeat them, as far as the kernel can tell.{remedy}",
+                stacklevel=3,
+            )
 
 
 class CoresetRegressor(RegressorMixin, Coreset):
     """Train a costly regressor on a few weighted rows that stand for all of them.
 
-    The rows are herded on X and y together, both standardised. So a kernel with a
-    length scale per feature needs one more for each target.
+    The rows are herded on X and y together, so that they keep the local mean of y.
 
     Parameters
     ----------
     estimator : regressor, default=None
-        The model to train; None is ``Ridge()``. The weights reach it, or the last
-        step of a pipeline. If it takes none, the rows are herded with equal weights.
+        The model to train; None is ``Ridge()``. The weights reach it, also inside
+        pipelines and wrappers. If it takes none, the rows have equal weights.
     n_nodes : int, default=100
         The most rows to train on.
     preprocessor : transformer, default=None
         Maps X to the space where distances are taken, for herding alone. None
-        standardises. With one, X may hold strings and missing values.
+        standardises numbers and dates, and makes dummies of categories and gaps.
     sampler : KernelHerdingSampler, default=None
-        A template for the kernel and the solver. Its `n_nodes` and `random_state`
-        are overridden, and for equal weights its `solver`, `tol` and `max_iter`.
+        A template whose kernel and solver replace those made for training. Its
+        `n_nodes` and `random_state` are overridden, and for equal weights its
+        `solver`, `tol` and `max_iter`. It sees each target as one more feature.
     random_state : int, RandomState or Generator, default=None
-        Seeds the draw of candidates from many rows.
+        Seeds the search for equal weights, and the draws from over 4,096 rows.
 
     Attributes
     ----------
@@ -235,19 +273,27 @@ class CoresetRegressor(RegressorMixin, Coreset):
         return tags
 
     def _check_targets(self, y: Any) -> np.ndarray:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
+        y = check_array(
+            as_numbers(y, "y"),
+            ensure_2d=False,
+            dtype=np.float64,
+            ensure_all_finite=False,
+        )
         check_finite(y.reshape(len(y), -1), "y")
         return y if y.size > len(y) else column_or_1d(y, warn=True)
 
-    def _groups(self, points: Rows, y: np.ndarray, weights: Floats) -> Iterator[Group]:
-        columns = [points, _standardise(y.reshape(len(y), -1), weights)]
-        joint = (
-            sparse.hstack(columns, "csr")
-            if sparse.issparse(points)
-            else np.hstack(columns)
+    def _choose(
+        self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool
+    ) -> Iterable[Nodes]:
+        targets = coordinates(read_columns(y, "y"), weights / weights.sum())
+        if self.sampler is not None:
+            points = joined(points, targets)
+            return [self._sample(points, weights, self.n_nodes, equal_weights)]
+        rng = make_rng(self.random_state)
+        rows, shares = regression_rows(
+            points, targets, weights, self.n_nodes, equal_weights, rng
         )
-        rows = np.flatnonzero(weights)
-        yield rows, joint[rows], self.n_nodes
+        return [(rows, shares * weights.sum())]
 
 
 def _estimator_has(method: str) -> Any:
@@ -262,20 +308,22 @@ class CoresetClassifier(ClassifierMixin, Coreset):
     Parameters
     ----------
     estimator : classifier, default=None
-        The model to train; None is ``LogisticRegression()``. The weights reach it, or
-        the last step of a pipeline. If it takes none, the rows are herded with equal
+        The model to train; None is ``LogisticRegression()``. The weights reach it,
+        also inside pipelines and wrappers. If it takes none, the rows have equal
         weights.
     n_nodes : int, default=100
-        The most rows to train on, split by the classes' weights. Each class gets at
-        least one, even if that exceeds `n_nodes`.
+        The most rows to train on, split by the square roots of the classes' weights,
+        or for equal weights in proportion. Each class gets at least one, even if that
+        exceeds `n_nodes`.
     preprocessor : transformer, default=None
         Maps X to the space where distances are taken, for herding alone. None
-        standardises. With one, X may hold strings and missing values.
+        standardises numbers and dates, and makes dummies of categories and gaps.
     sampler : KernelHerdingSampler, default=None
-        A template for the kernel and the solver. Its `n_nodes` and `random_state`
-        are overridden, and for equal weights its `solver`, `tol` and `max_iter`.
+        A template whose kernel and solver replace those made for training. Its
+        `n_nodes` and `random_state` are overridden, and for equal weights its
+        `solver`, `tol` and `max_iter`.
     random_state : int, RandomState or Generator, default=None
-        Seeds the draw of candidates from many rows.
+        Seeds the search for equal weights, and the draws from over 4,096 rows.
 
     Attributes
     ----------
@@ -326,66 +374,27 @@ class CoresetClassifier(ClassifierMixin, Coreset):
         return self._ask("decision_function", X)
 
     def _check_targets(self, y: Any) -> np.ndarray:
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        y = check_array(
+            unmasked(y), ensure_2d=False, dtype=None, ensure_all_finite=False
+        )
+        if (gaps := is_missing(y)).any():
+            raise ValueError(f"y is missing (NaN) in row {np.argwhere(gaps)[0, 0]}.")
         check_classification_targets(y)
         return column_or_1d(y, warn=True)
 
-    def _groups(self, points: Rows, y: np.ndarray, weights: Floats) -> Iterator[Group]:
-        weighted = np.flatnonzero(weights)
-        labels = np.unique(y[weighted], return_inverse=True)[1]
-        budgets = _split(self.n_nodes, np.bincount(labels, weights[weighted]))
-        for label, budget in enumerate(budgets):
-            rows = weighted[labels == label]
-            yield rows, points[rows], int(budget)
-
-
-def _choose(
-    sampler: KernelHerdingSampler, points: Rows, weights: Floats, n_nodes: int
-) -> tuple[Indices, Floats]:
-    """Return the positions of the chosen points, and their shares."""
-    size = len(weights)
-    sampler.set_params(n_nodes=min(n_nodes, size))
-    if sampler.equal_weights and n_nodes >= size and not np.ptp(weights):
-        sampler._check_params()
-        return np.arange(size), np.full(size, 1 / size)  # herding would repeat some
-    sampler.fit(points, sample_weight=weights)
-    return sampler.node_indices_, sampler.weights_
-
-
-def _split(total: int, masses: np.ndarray) -> Indices:
-    """Share out `total` by mass, at least one each, by the largest remainders."""
-    if total <= len(masses):
-        return np.ones(len(masses), dtype=np.intp)
-    claims = np.maximum(total * masses / masses.sum() - 1, 0)
-    quotas = (1 + (total - len(masses)) * claims / claims.sum()).round(9)
-    counts = quotas.astype(np.intp)
-    counts[np.argsort(counts - quotas, kind="stable")[: total - counts.sum()]] += 1
-    return counts
-
-
-def _standardise(X: Rows, weights: Floats) -> Rows:
-    # Distances ignore the mean, and leaving it keeps sparse rows sparse.
-    scaler = StandardScaler(with_mean=False).set_output(transform="default")
-    return scaler.fit_transform(X, sample_weight=weights)
-
-
-def _weight_parameter(estimator: Any) -> str | None:
-    """Return the argument of `fit` by which weights reach the final model, if any."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = _weight_parameter(last)
-        return inner and f"{name}__{inner}"
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
-        return _weight_parameter(estimator.estimator)
-    if isinstance(estimator, TransformedTargetRegressor):
-        inner = estimator.regressor
-        return "sample_weight" if inner is None else _weight_parameter(inner)
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
-
-
-def _call(estimator: Any, method: str, X: Any, y: np.ndarray, weights: Floats) -> Any:
-    """Call a fitting method, with the weights if it takes them."""
-    name = _weight_parameter(estimator)
-    # These weights are ours to give, so no step should have to request them.
-    with config_context(enable_metadata_routing=False):
-        return getattr(estimator, method)(X, y, **({name: weights} if name else {}))
+    def _choose(
+        self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool
+    ) -> Iterable[Nodes]:
+        labels = np.full(len(y), -1)
+        labels[weights > 0] = np.unique(y[weights > 0], return_inverse=True)[1]
+        problem = labels, weights, self.n_nodes, equal_weights
+        if self.sampler is not None:
+            return [
+                self._sample(points, weights * (labels == label), budget, equal_weights)
+                for label, budget in enumerate(class_budgets(*problem))
+            ]
+        groups = classification_rows(points, *problem, make_rng(self.random_state))
+        return [
+            (rows, shares * weights[labels == label].sum())
+            for label, (rows, shares) in enumerate(groups)
+        ]

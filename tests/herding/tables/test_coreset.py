@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import SVC
 
 from skherd import CoresetClassifier, CoresetRegressor, KernelHerdingSampler
-from skherd.herding._coreset import _split
+from skherd.herding._tables._assignment import apportion
 
 X, y = make_friedman1(400, n_features=5, noise=0.5, random_state=0)
 LABELS = np.where(np.arange(400) < 3, "rare", np.where(y > 14, "high", "low"))
@@ -82,7 +82,7 @@ def test_classes_keep_their_mass_and_a_rare_one_survives():
     masses=st.lists(st.floats(1e-3, 1e3), min_size=1, max_size=9),
 )
 def test_budget_is_spent_in_full_and_in_order(total, masses):
-    counts = _split(total, np.array(masses))
+    counts = apportion(total, np.array(masses))
     assert counts.sum() == max(total, len(masses))
     assert counts.min() >= 1
     assert np.all(counts <= total * np.array(masses) / sum(masses) + 1 + 1e-9)
@@ -97,8 +97,7 @@ def test_a_preprocessor_admits_strings_and_the_estimator_gets_them():
         (OneHotEncoder(), ["town"]), (StandardScaler(), ["size"])
     )
     model = CoresetRegressor(make_pipeline(prepare, Ridge()), **QUICK)
-    with pytest.raises(ValueError, match="preprocessor"):
-        model.fit(frame, target)
+    assert model.fit(frame, target).score(frame, target) > 0.99
     assert (
         model.set_params(preprocessor=prepare).fit(frame, target).score(frame, target)
         > 0.99
@@ -112,6 +111,8 @@ def test_a_list_of_texts():
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression())
     model = CoresetClassifier(pipeline, preprocessor=TfidfVectorizer(), **QUICK)
     assert list(model.fit(texts, [1, 0] * 30).predict(["bad word1", "good"])) == [0, 1]
+    with pytest.raises(ValueError, match="preprocessor"):
+        model.set_params(preprocessor=None).fit(texts, [1, 0] * 30)
 
 
 @pytest.mark.parametrize(

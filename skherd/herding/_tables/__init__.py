@@ -1,0 +1,7 @@
+"""Representative rows of raw tables: for people, and for training."""
+
+from skherd.herding._tables._compress import compress
+from skherd.herding._tables._coreset import CoresetClassifier, CoresetRegressor
+from skherd.herding._tables._sample import Sample
+
+__all__ = ["CoresetClassifier", "CoresetRegressor", "Sample", "compress"]

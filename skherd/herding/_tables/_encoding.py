@@ -1,0 +1,98 @@
+"""Columns as coordinates: standard scores, and dummies of frequent levels."""
+
+import re
+import warnings
+
+import numpy as np
+
+from skherd._data import Column
+from skherd._validation import Floats, Indices
+
+MAX_DUMMIES = 32  # per column: rarer levels share the origin
+
+_FIGURES = re.compile(r"\s*[-+(]?[$€£]?\s*\d[\d.,:/'\s-]*[%)$€£]?\s*")
+
+
+def level_codes(column: Column, shares: Floats, least_share: float) -> Indices:
+    """Return a code per row: 0 for a gap, 1 for any rare level, then the others.
+
+    A level is rare below `least_share`, or if one row alone has it. A column of
+    numbers has only its gaps to tell.
+    """
+    if column.levels is None:
+        return 1 - column.missing.astype(np.intp)
+    codes = column.values + 1
+    masses = np.bincount(codes, shares)
+    common = (masses >= least_share) & (np.bincount(codes, shares > 0) > 1)
+    common[0] = False
+    renumbered = np.where(common, 1 + common.cumsum(), 1)
+    renumbered[0] = 0
+    return renumbered[codes]
+
+
+def warn_if_unusable(column: Column, codes: Indices, shares: Floats) -> None:
+    """Warn of a column that tells little or nothing, given its `level_codes`."""
+    present, name = shares @ (codes > 0), f"Column {column.label!r}"
+    if not present:
+        warnings.warn(f"{name} has no value, and is ignored.", stacklevel=4)
+    if not present or column.levels is None:
+        return
+    some = column.levels[:: len(column.levels) // 100 + 1]
+    figures = [x for x in some if isinstance(x, str) and _FIGURES.fullmatch(x)]
+    ignored = shares @ (codes > 1) < 0.1 * present and len(column.levels) > 1
+    if len(some) > 20 and len(figures) > 0.8 * len(some):
+        warnings.warn(
+            f"{name} holds text such as {figures[0]!r}, and is "
+            f"{'ignored' if ignored else 'read as categories'}. If these are numbers "
+            "or dates, convert them.",
+            stacklevel=4,
+        )
+    elif ignored:
+        warnings.warn(
+            f"{name} is ignored: its {len(column.levels):,} values are each too rare "
+            "to match, as those of an identifier or of free text are.",
+            stacklevel=4,
+        )
+
+
+def standard_scores(column: Column, shares: Floats) -> Floats | None:
+    """Return standard scores, or None for a column without two different numbers.
+
+    A gap stands at the median, and an infinity at the end of the finite range.
+    """
+    finite = np.isfinite(column.values) & (shares > 0)
+    if column.levels is not None or not finite.any():
+        return None
+    low, high = column.values[finite].min(), column.values[finite].max()
+    if low == high:
+        return None
+    # On [0, 1], no square overflows.
+    values = (column.values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
+    if (gaps := column.missing).any():
+        order = values.argsort()[: -np.count_nonzero(gaps)]  # NaN comes last
+        below = shares[order].cumsum()
+        values[gaps] = values[order[below.searchsorted((0.5 - 1e-9) * below[-1])]]
+    values -= shares @ values
+    return values / np.sqrt(shares @ values**2)
+
+
+def frequent_levels(codes: Indices, shares: Floats) -> Indices:
+    """Return the codes that get a dummy; none if all rows have the same."""
+    masses = np.bincount(codes, shares)
+    order = np.argsort(-masses.round(12), kind="stable")[:MAX_DUMMIES]
+    return order[masses[order] > 0] if np.count_nonzero(masses) > 1 else order[:0]
+
+
+def coordinates(columns: list[Column], shares: Floats, warn: bool = False) -> Floats:
+    """Return rows between which Euclidean distances make sense, whatever the units."""
+    parts = [np.zeros((len(shares), 0))]
+    for column in columns:
+        if (scores := standard_scores(column, shares)) is not None:
+            parts.append(scores[:, None])
+        codes = level_codes(column, shares, 1e-3)
+        if warn:
+            warn_if_unusable(column, codes, shares)
+        # Two levels then lie as far apart as two scores do on average.
+        parts.append(codes[:, None] == frequent_levels(codes, shares))
+    joined = np.hstack(parts)
+    return joined if joined.size else np.zeros((len(shares), 1))

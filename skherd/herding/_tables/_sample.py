@@ -1,0 +1,167 @@
+"""What `compress` returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from skherd._data import Column, read_columns
+from skherd._kernels import check_memory
+from skherd._storage import Stored
+from skherd._validation import Floats, Indices, check_count
+from skherd.herding._tables._assignment import apportion, assign
+from skherd.herding._tables._encoding import coordinates
+
+MAX_ASSIGNED_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample(Stored):
+    """A few rows that stand for a table, as `compress` chooses them.
+
+    Attributes
+    ----------
+    rows : frame or array of n_chosen rows
+        The rows, untouched, in the table's order and of its type.
+    indices : ndarray of shape (n_chosen,)
+        Their positions in the table.
+    weights : ndarray of shape (n_chosen,)
+        Their weights, which are positive and sum to 1.
+    mmd : float
+        The maximum mean discrepancy from the table. It compares samples of one table;
+        `report` is easier to read.
+
+    Examples
+    --------
+    >>> from skherd import compress
+    >>> sizes = [["small"], ["large"], ["small"], ["small"], ["large"]]
+    >>> sample = compress(sizes, 2)
+    >>> sample.rows, sample.counts()
+    ([['small'], ['large']], array([3, 2]))
+    >>> sample.assign(sizes)
+    array([0, 1, 0, 0, 1])
+    >>> sample.report()["column"]
+    [0]
+    """
+
+    rows: Any
+    indices: Indices
+    weights: Floats
+    mmd: float
+    _n_rows: int
+    _labels: list[Any]
+    _errors: Floats
+    _shares: Floats | None = field(default=None)  # of the table's rows, if unequal
+
+    def __repr__(self) -> str:
+        return (
+            f"<Sample: {len(self.indices):,} of {self._n_rows:,} rows, "
+            f"largest error {self._errors.max():.2g}>"
+        )
+
+    def counts(self, total: int | None = None) -> Indices:
+        """Round the weights to whole numbers.
+
+        Parameters
+        ----------
+        total : int, default=None
+            What they sum to: at least the sample's size. None is the table's.
+
+        Returns
+        -------
+        ndarray of shape (n_chosen,)
+            How many rows each stands for, which is at least 1.
+        """
+        total = self._n_rows if total is None else total
+        return apportion(check_count("total", total, len(self.indices)), self.weights)
+
+    def assign(self, data: Any) -> Indices:
+        """Say which chosen row stands for each row of the table.
+
+        The tallies equal `counts()`, and a chosen row stands for itself. Within that,
+        the sum of squared distances, between standardised rows, is the least possible.
+
+        Parameters
+        ----------
+        data : frame or array of n_rows rows
+            The table that was compressed, of at most 100,000 rows. The time grows
+            faster than they do, and the memory is 8 bytes times n_rows times n_chosen.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Positions in the sample.
+        """
+        n_rows, n_chosen = self._n_rows, len(self.indices)
+        if n_rows > MAX_ASSIGNED_ROWS:
+            raise ValueError(
+                f"assign takes up to {MAX_ASSIGNED_ROWS:,} rows, and data has "
+                f"{n_rows:,}. Compress it in parts."
+            )
+        check_memory(
+            8 * n_chosen * (n_rows + 2 * n_chosen),
+            f"Assigning {n_rows:,} rows to {n_chosen:,}",
+            "Choose fewer",
+        )
+        columns, shares = self._read(data)
+        points = coordinates(columns, shares)
+        others = np.delete(np.arange(n_rows), self.indices)
+        costs = cdist(points[others], points[self.indices], "sqeuclidean")
+        positions = np.empty(n_rows, dtype=np.intp)
+        positions[self.indices] = np.arange(n_chosen)
+        positions[others] = assign(costs, self.counts() - 1)
+        return positions
+
+    def report(self) -> dict[str, Any]:
+        """Say how far each column of the sample is from the table's.
+
+        Returns
+        -------
+        dict of columns, for ``pandas.DataFrame``
+            "column" holds the labels. "error" is the largest difference in the
+            distribution function of a column of numbers or dates, in the share of a
+            category, or in the share that is missing.
+        """
+        return {"column": list(self._labels), "error": self._errors.copy()}
+
+    def _read(self, data: Any) -> tuple[list[Column], Floats]:
+        """Return the table's columns and its rows' shares, if it is the same table."""
+        columns, n_rows = read_columns(data, "data"), self._n_rows
+        shares = np.full(n_rows, 1 / n_rows) if self._shares is None else self._shares
+        shape = len(columns[0].values), len(columns)
+        if shape != (n_rows, len(self._labels)):
+            raise ValueError(
+                f"data must be the table that was compressed, of shape "
+                f"{(n_rows, len(self._labels))}; got {shape}."
+            )
+        errors = column_errors(columns, shares, self.indices, self.weights)
+        changed = np.flatnonzero(abs(errors - self._errors) > 1e-9)
+        if len(changed):
+            raise ValueError(
+                "data must be the table that was compressed, in the same order, but "
+                f"its column {columns[changed[0]].label!r} has changed."
+            )
+        return columns, shares
+
+
+def column_errors(
+    columns: list[Column], shares: Floats, rows: Indices, weights: Floats
+) -> Floats:
+    """Return the errors of `Sample.report`."""
+    sampled = np.zeros(len(shares))
+    sampled[rows] = weights
+    return np.array([_error(column, shares, sampled) for column in columns])
+
+
+def _error(column: Column, shares: Floats, sampled: Floats) -> float:
+    if column.levels is not None:
+        return abs(np.bincount(column.values + 1, sampled - shares)).max()
+    present = ~column.missing
+    full, small = shares[present], sampled[present]
+    gaps = abs(full.sum() - small.sum())
+    if not (full.any() and small.any()):
+        return gaps
+    places = np.unique(column.values[present], return_inverse=True)[1]
+    steps = np.bincount(places, small / small.sum() - full / full.sum())
+    return max(abs(steps.cumsum()).max(), gaps)

@@ -1,0 +1,140 @@
+"""The kernel under which a sample keeps a table's distributions and dependence."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.gaussian_process.kernels import RBF
+
+from skherd._data import Column
+from skherd._kernels import (
+    Workers,
+    check_kernel,
+    kernel_sums,
+    median_distance,
+    pair_sums,
+)
+from skherd._validation import Floats, Indices
+from skherd.herding._tables._encoding import (
+    frequent_levels,
+    level_codes,
+    standard_scores,
+    warn_if_unusable,
+)
+from skherd.herding._tables._rounds import thinned
+
+SCORE_FACTOR = 0.35
+LEVEL_FACTOR = 0.5
+
+
+class TableKernel:
+    """A sum of four kernels, each of which holds the sample to one thing.
+
+    1 - |r - r'| on each column's ranks : its distribution function.
+    Products of standard scores : the means.
+    Equality of levels, and of gaps : their shares.
+    A Gaussian on all ranks and levels together : the dependence between columns.
+
+    The first three have exact means, by sorting and counting. The means of the last
+    are taken over a sample, if the table is large.
+    """
+
+    def __init__(
+        self,
+        columns: list[Column],
+        shares: Floats,
+        n: int,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        self.shares, self.workers = shares, workers
+        self.exact_means = np.zeros(len(shares))
+        ranks, scores, self.codes = [], [], []
+        for column in columns:
+            if (standard := standard_scores(column, shares)) is not None:
+                rank, mean_distance = _ranks(standard, shares)
+                ranks.append(rank)
+                scores.append(SCORE_FACTOR * standard)  # their kernel has mean 0
+                self.exact_means += 1 - mean_distance
+            codes = level_codes(column, shares, min(0.1 / n, 1e-3))
+            warn_if_unusable(column, codes, shares)
+            if np.ptp(codes[shares > 0]):
+                self.codes.append(codes)
+        self.ranks, self.scores = ranks, scores
+        self.dummies = [frequent_levels(codes, shares) for codes in self.codes]
+        self.height = max(len(ranks), 1)  # of the Gaussian
+
+        for codes in self.codes:
+            self.exact_means += LEVEL_FACTOR**2 * np.bincount(codes, shares)[codes]
+
+        rows, self.masses = thinned(shares, min(max(2**15, 32 * n), 2**17), rng)
+        self.reference = self._points(rows)
+        scale = median_distance(self.reference, self.masses)
+        self.gaussian = check_kernel(RBF(scale), self.reference)
+        at_reference = pair_sums(self.gaussian, self.reference, self.masses, workers)
+        norm = self.masses @ at_reference
+        self.squared_norm = float(shares @ self.exact_means + self.height * norm)
+        # What a random reference is expected to add to a squared MMD.
+        excess = max(float(self.masses @ self.masses - shares @ shares), 0.0)
+        self.sampling_error = float(self.height * (1 - norm) * excess)
+
+    def __call__(self, first: Indices, second: Indices) -> Floats:
+        values = self.gaussian(self._points(first), self._points(second))
+        values *= self.height
+        if self.ranks:
+            values += _take(self.scores, first) @ _take(self.scores, second).T
+            ranks = _take(self.ranks, first), _take(self.ranks, second)
+            values -= cdist(*ranks, "cityblock")
+            values += len(self.ranks)
+        if self.codes:
+            matches = np.zeros(values.shape, np.min_scalar_type(len(self.codes)))
+            for codes in self.codes:
+                matches += codes[first, None] == codes[second]
+            values += LEVEL_FACTOR**2 * matches
+        return values
+
+    def means(self, rows: Indices) -> Floats:
+        if not len(rows):
+            return np.zeros(0)
+        smooth = kernel_sums(
+            self.gaussian, self._points(rows), self.reference, self.masses, self.workers
+        )
+        return self.exact_means[rows] + self.height * smooth
+
+    def rarity(self) -> Floats:
+        """Return a factor of mean 2, which is large for far rows and rare levels."""
+        terms = [(score / SCORE_FACTOR) ** 2 for score in self.scores]
+        for codes in self.codes:
+            masses = np.bincount(codes, self.shares)
+            terms.append(1 / (np.count_nonzero(masses) * masses.clip(1e-12))[codes])
+        return 1 + sum(terms, np.zeros(len(self.shares))) / max(len(terms), 1)
+
+    def contents(self) -> Indices:
+        """Return a number per row: the same for rows that the kernel finds equal."""
+        hashes = np.zeros(len(self.shares), np.uint64)
+        for values in *self.scores, *self.codes:
+            hashes ^= values.astype(np.float64).view(np.uint64)
+            hashes ^= hashes >> np.uint64(31)
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
+        return np.unique(hashes, return_inverse=True)[1]
+
+    def _points(self, rows: Indices) -> Floats:
+        """Return where rows lie for the Gaussian."""
+        dummies = zip(self.codes, self.dummies, strict=True)
+        return np.column_stack(
+            [2 * rank[rows] for rank in self.ranks]
+            + [LEVEL_FACTOR * (codes[rows, None] == some) for codes, some in dummies]
+            or [np.zeros(len(rows))]
+        )
+
+
+def _take(columns: list[Floats], rows: Indices) -> Floats:
+    return np.column_stack([column[rows] for column in columns])
+
+
+def _ranks(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return each value's rank r as a share, and the table's mean of |r - r'|."""
+    places = np.unique(values, return_inverse=True)[1]
+    masses = np.bincount(places, shares)
+    below = masses.cumsum()
+    ranks = below - masses / 2
+    moments = (masses * ranks).cumsum()
+    return ranks[places], (ranks * (2 * below - 1) + moments[-1] - 2 * moments)[places]

@@ -1,0 +1,173 @@
+"""Choosing the rows on which a model trains nearly as on all of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from sklearn.gaussian_process.kernels import RBF, Matern
+
+from skherd._kernels import Rows, check_kernel, kernel_sums, median_distance, merge
+from skherd._validation import Floats, Indices
+from skherd.herding._tables._assignment import apportion
+from skherd.herding._tables._rounds import N_CANDIDATES, choose_rows, resampled, thinned
+
+# The kernel's length scale, in median distances of all rows and of one class.
+REGRESSION_WIDTH, CLASS_WIDTH = 1.0, 0.7
+ROUGHNESS, EQUAL_WEIGHT_ROUGHNESS = 0.03, 0.3
+TARGET_SCALE = 0.5  # of y, beside a standardised feature
+SWAP_WORK = 2e8  # swaps help few nodes, but for many they cost more than training
+
+
+class TrainingKernel:
+    """A radial kernel times the inner product of two rows' `factors`.
+
+    The radial kernel is a Gaussian, which serves smooth models, plus a little of an
+    exponential one. That evens out the weights for trees and neighbours, and is never
+    exhausted in few dimensions.
+    """
+
+    def __init__(
+        self,
+        points: Rows,
+        factors: Floats,
+        shares: Floats,
+        width: float,
+        roughness: float,
+    ) -> None:
+        self.points, self.factors = points, factors
+        scale = width * median_distance(points, shares)
+        radial = RBF(scale) + roughness * Matern(scale, nu=0.5)
+        self.radial = check_kernel(radial, points)
+        sums = kernel_sums(self.radial, points, points, factors * shares[:, None])
+        self.all_means = np.sum(sums * factors, axis=1)
+        self.squared_norm = float(shares @ self.all_means)
+
+    def __call__(self, first: Indices, second: Indices) -> Floats:
+        values = self.radial(self.points[first], self.points[second])
+        for start in range(0, len(first), 256):  # to spare a second whole matrix
+            block = slice(start, start + 256)
+            values[block] *= self.factors[first[block]] @ self.factors[second].T
+        return values
+
+    def means(self, rows: Indices) -> Floats:
+        return self.all_means[rows]
+
+
+def joined(points: Rows, targets: Floats) -> Rows:
+    """Return the points with the targets as more coordinates."""
+    if sparse.issparse(points):
+        return sparse.hstack([points, targets], "csr")
+    return np.hstack([points, targets])
+
+
+def regression_rows(
+    points: Rows,
+    targets: Floats,
+    weights: Floats,
+    n: int,
+    equal_weights: bool,
+    rng: np.random.Generator,
+) -> tuple[Indices, Floats]:
+    """Return rows and their shares, given targets as standard scores.
+
+    Squared error sees the rows through means of f(x) and of y f(x), so the kernel has
+    the factors 1 and y.
+    """
+    targets = TARGET_SCALE * targets
+    points = joined(points, targets)
+    rows, shares = _reference(points, weights, n, equal_weights, rng)
+    factors = np.c_[np.ones(len(rows)), targets[rows] / np.sqrt(targets.shape[1])]
+    n = min(n, int(np.count_nonzero(weights)))
+    picks, shares = _herd(
+        points[rows], factors, shares, REGRESSION_WIDTH, n, equal_weights, rng
+    )
+    return rows[picks], shares
+
+
+def classification_rows(
+    points: Rows,
+    labels: Indices,
+    weights: Floats,
+    n: int,
+    equal_weights: bool,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Indices, Floats]]:
+    """Yield each class's rows, and their shares of it. Label -1 is left out."""
+    for label, budget in enumerate(class_budgets(labels, weights, n, equal_weights)):
+        members = np.flatnonzero(labels == label)
+        rows, shares = _reference(
+            points[members], weights[members], budget, equal_weights, rng, budget / n
+        )
+        own, factors = points[members[rows]], np.ones((len(rows), 1))
+        picks, shares = _herd(
+            own, factors, shares, CLASS_WIDTH, budget, equal_weights, rng
+        )
+        yield members[rows[picks]], shares
+
+
+def class_budgets(
+    labels: Indices, weights: Floats, n: int, equal_weights: bool
+) -> list[int]:
+    """Share out n nodes: at least one to each class, and no more than it has rows.
+
+    Where weights can make up for it, the shares follow the square root of the mass,
+    so that a rare class has enough rows to show its shape.
+    """
+    counted = labels >= 0
+    sizes = np.bincount(labels[counted])
+    masses = np.bincount(labels[counted], weights[counted]).astype(np.float64)
+    if equal_weights and np.ptp(weights[counted]):  # only repeats can carry these
+        return apportion(min(n, sizes.sum()), masses).tolist()
+    claims = masses if equal_weights else np.sqrt(masses)
+    budgets, is_open = sizes.copy(), np.ones(len(sizes), dtype=bool)
+    while is_open.any():
+        budgets[is_open] = apportion(n - sizes[~is_open].sum(), claims[is_open])
+        if not (full := budgets > sizes).any():
+            break
+        budgets[full], is_open[full] = sizes[full], False
+    return budgets.tolist()
+
+
+def _reference(
+    points: Rows,
+    weights: Floats,
+    n: int,
+    equal_weights: bool,
+    rng: np.random.Generator,
+    part: float = 1.0,
+) -> tuple[Indices, Floats]:
+    """Return the rows against which n nodes are herded, and their shares.
+
+    They are sampled from many, so that the cost does not grow with the rows.
+    """
+    size = max(int(2**14 * part), 2048, min(16 * n, 2**16), 4 * n)
+    shares = weights / weights.sum()
+    if equal_weights and np.ptp(shares[shares > 0]):
+        size = min(size, max(4096, 4 * n))
+        return resampled(shares, size, rng), np.full(size, 1 / size)
+    rows, shares = thinned(shares, size, rng)
+    if equal_weights:
+        return rows, shares
+    # Merged and sorted, the rows keep no trace of their order or of repeats.
+    first, shares = merge(points[rows], shares)
+    return rows[first], shares
+
+
+def _herd(
+    points: Rows,
+    factors: Floats,
+    shares: Floats,
+    width: float,
+    n: int,
+    equal_weights: bool,
+    rng: np.random.Generator,
+) -> tuple[Indices, Floats]:
+    if n >= len(shares):
+        return np.arange(len(shares)), shares
+    roughness = EQUAL_WEIGHT_ROUGHNESS if equal_weights else ROUGHNESS
+    kernel = TrainingKernel(points, factors, shares, width, roughness)
+    n_passes = min(int(SWAP_WORK / (n**2 * min(len(shares), N_CANDIDATES))), 24)
+    chosen = choose_rows(
+        kernel, shares, n, rng, equal_weights=equal_weights, refine=n_passes
+    )
+    return chosen.rows, chosen.weights

@@ -1,0 +1,148 @@
+"""A sample of a table, column by column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from skherd._data import Column
+from skherd._validation import Floats
+from skherd.herding import Sample
+from skherd.plot._axes import get_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_PANELS = 24
+MAX_BARS = 8
+TABLE_COLOUR, SAMPLE_COLOUR = "0.75", "C0"
+
+
+def plot_sample(
+    sample: Sample, data: Any, *, columns: Sequence[Any] | None = None
+) -> Figure:
+    """Draw each column's distribution in a sample, beside that in the full table.
+
+    Numbers and dates get their distribution functions, and categories the shares of
+    the most frequent. Each title gives the column's error from `Sample.report`.
+
+    Parameters
+    ----------
+    sample : Sample
+        From `skherd.compress`.
+    data : frame or array
+        The table that was compressed.
+    columns : sequence, default=None
+        The labels of the columns to draw. None is all, or the 24 of largest error.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, with a panel per column.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skherd import compress
+    >>> from skherd.plot import plot_sample
+    >>> table = load_iris(as_frame=True).frame
+    >>> len(plot_sample(compress(table, 15), table).axes)
+    5
+    """
+    if not isinstance(sample, Sample):
+        raise TypeError(f"sample must come from skherd.compress; got {sample!r}.")
+    read, shares = sample._read(data)
+    report = sample.report()
+    shown = _positions(columns, report["column"], report["error"])
+    sampled = np.bincount(sample.indices, sample.weights, len(shares)).astype(float)
+
+    figure: Any = get_axes(None).figure
+    figure.clear()
+    n_across = min(len(shown), 4 if len(shown) > 9 else 3)
+    n_down = -(-len(shown) // n_across)
+    figure.set_size_inches(max(3.1 * n_across, 4.5), 2.1 * n_down + 0.5)
+    for place, position in enumerate(shown):
+        ax, column = figure.add_subplot(n_down, n_across, place + 1), read[position]
+        draw = _draw_numbers if column.levels is None else _draw_levels
+        draw(ax, column, shares, sampled)
+        title = f"{_short(column.label, 22)}: error {report['error'][position]:.3f}"
+        ax.set_title(title, fontsize="medium", parse_math=False)
+        ax.tick_params(labelsize="small")
+        ax.spines[["top", "right"]].set_visible(False)
+    keys = [ax.fill([], [], color=c)[0] for c in (TABLE_COLOUR, SAMPLE_COLOUR)]
+    names = f"all {len(shares):,} rows", f"sample of {len(sample.indices):,}"
+    figure.legend(keys, names, loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _positions(
+    columns: Sequence[Any] | None, labels: list[Any], errors: Floats
+) -> list[int]:
+    if columns is None:
+        return sorted(np.argsort(-errors, kind="stable")[:MAX_PANELS].tolist())
+    wanted = [columns] if isinstance(columns, str) else list(columns)
+    if not wanted or any(label not in labels for label in wanted):
+        raise ValueError(f"columns must list some of {labels}; got {columns!r}.")
+    return [labels.index(label) for label in wanted]
+
+
+def _draw_numbers(ax: Axes, column: Column, shares: Floats, sampled: Floats) -> None:
+    from matplotlib import dates, ticker
+
+    finite = np.flatnonzero(np.isfinite(column.values) & (shares > 0))
+    if not len(finite):
+        ax.set(xticks=[], yticks=[], xlabel="no value")
+        return
+    rows = finite[column.values[finite].argsort()]
+    values = column.values[rows]
+    if column.is_date:
+        values = (values * 1e6).astype("datetime64[us]")
+    for weights, colour, width in (
+        (shares, TABLE_COLOUR, 4),
+        (sampled, SAMPLE_COLOUR, 1),
+    ):
+        below = weights[rows].cumsum()
+        if below[-1]:
+            # A thousand steps look as a million do.
+            steps = np.unique(
+                below.searchsorted(np.linspace(1e-9, 1, 1000) * below[-1])
+            )
+            heights = np.append(0, below[steps] / below[-1])
+            ax.step(values[[steps[0], *steps]], heights, colour, where="post", lw=width)
+    if column.is_date:
+        ax.xaxis.set_major_locator(
+            locator := dates.AutoDateLocator(minticks=2, maxticks=5)
+        )
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(4))
+    if column.missing.any():
+        full, small = shares @ column.missing, sampled @ column.missing
+        ax.set_xlabel(
+            f"missing: {full:.1%} of all, {small:.1%} of sample", size="small"
+        )
+
+
+def _draw_levels(ax: Axes, column: Column, shares: Floats, sampled: Floats) -> None:
+    names = ["(missing)", *(column.levels or ())]
+    full, small = (np.bincount(column.values + 1, w) for w in (shares, sampled))
+    order = np.argsort(-full, kind="stable")[: np.count_nonzero(full)]
+    shown, rest = np.split(order, [MAX_BARS - (len(order) > MAX_BARS)])
+    labels = [_short(names[level], 16) for level in shown]
+    labels += [f"({len(rest):,} more)"] * bool(len(rest))
+    for masses, colour, height in (
+        (full, TABLE_COLOUR, 0.8),
+        (small, SAMPLE_COLOUR, 0.3),
+    ):
+        lengths = [*masses[shown], masses[rest].sum()][: len(labels)]
+        ax.barh(range(len(labels)), lengths, height, color=colour)
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.invert_yaxis()
+
+
+def _short(label: Any, length: int) -> str:
+    text = " ".join(str(label).split())
+    return text if len(text) <= length else text[: length - 1] + "…"
