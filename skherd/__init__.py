@@ -4,6 +4,7 @@ from skherd.aggregation import (
     ForecastAggregator,
     MirrorDescentAggregator,
     MirrorDescentClassifier,
+    PanelAggregator,
 )
 from skherd.herding import (
     CoresetClassifier,
@@ -19,6 +20,7 @@ __all__ = [
     "KernelHerdingSampler",
     "MirrorDescentAggregator",
     "MirrorDescentClassifier",
+    "PanelAggregator",
     "compress",
 ]
 

@@ -9,6 +9,7 @@ from skherd._data._frames import (
     take_columns,
     take_rows,
 )
+from skherd._data._keys import INTEGERS, as_times, check_present, factorise, read_times
 from skherd._data._labels import (
     by_label,
     check_columns,
@@ -22,21 +23,26 @@ from skherd._data._numbers import as_numbers, column_as_numbers, is_plain, unmas
 from skherd._data._routing import fit_with_weights, is_pairwise, takes_weights
 
 __all__ = [
+    "INTEGERS",
     "Column",
     "as_frame",
     "as_numbers",
     "as_series",
+    "as_times",
     "by_label",
     "check_columns",
+    "check_present",
     "check_same_labels",
     "column_as_numbers",
     "column_labels",
+    "factorise",
     "fit_with_weights",
     "fitted_labels",
     "is_missing",
     "is_pairwise",
     "is_plain",
     "read_columns",
+    "read_times",
     "row_index",
     "take_columns",
     "take_rows",

@@ -5,6 +5,8 @@ from skherd._online._events import Events, Sizes, chunks, make_events, prompt_ev
 from skherd._online._format_1 import upgrade_state, upgrade_stream
 from skherd._online._layers import compose, shortlist, shortlist_width, start_shortlist
 from skherd._online._least_squares import TOP_BANK, Bank, follow_leaders
+from skherd._online._panel import Panel
+from skherd._online._pooled import Pooled
 from skherd._online._recurrences import Recurrence, radius, run_recurrence, start_sums
 from skherd._online._scores import mean_losses, regret_bound, start_scores, summarise
 from skherd._online._screen import n_clipped, without_wild
@@ -19,6 +21,7 @@ from skherd._online._state import (
 )
 from skherd._online._stream import Stream
 from skherd._online._table import Batch, Table, column, joined, take, widened
+from skherd._online._windows import run_starts
 
 __all__ = [
     "NO_LEVELS",
@@ -29,6 +32,8 @@ __all__ = [
     "Engine",
     "Events",
     "Issued",
+    "Panel",
+    "Pooled",
     "Recurrence",
     "Sizes",
     "State",
@@ -51,6 +56,7 @@ __all__ = [
     "radius",
     "regret_bound",
     "run_recurrence",
+    "run_starts",
     "shortlist",
     "shortlist_width",
     "start_scores",

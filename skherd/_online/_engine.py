@@ -118,17 +118,22 @@ class Engine:
         return self._for_all(self.rule._run(batch, state)[1])
 
     def score(
-        self, table: Table, issued: Issued, retention: Floats, sums: Floats
+        self,
+        table: Table,
+        predictions: Floats,
+        weights: Floats,
+        retention: Floats,
+        sums: Floats,
     ) -> None:
         """Add rows, whose outcomes are given, to the sums of `start_scores`."""
         outcomes, sample_weight = table["outcomes"], table["sample_weight"]
         terms = self.loss.coefficients(outcomes, sample_weight, table.get("levels"))
         add_scores(
-            table["forecasts"], outcomes, sample_weight, terms, *issued[:2], retention,
-            sums, np.empty(sums.shape[1]),
+            table["forecasts"], outcomes, sample_weight, terms, predictions, weights,
+            retention, sums, np.empty(sums.shape[1]),
         )  # fmt: skip
         if self.screens and np.count_nonzero(table["screen"]):
-            screened = (table["screen"] == _screen.SCREENED).sum(axis=0)
+            screened = (table["screen"][sample_weight > 0] == _screen.SCREENED).sum(0)
             sums[SCREENED, :-2][self._support] += screened
 
     def _screened(

@@ -162,7 +162,7 @@ class Stream:
             self.waiting = take(table, waiting) if table["lead"][waiting].size else {}
             blocks = events["lag"][events["issues"]] - before.delay
             retention[:] = 1 - 1 / np.maximum(3 * blocks, 100)
-        self.engine.score(new, issued, retention, self.scores)
+        self.engine.score(new, *issued[:2], retention, self.scores)
         return issued
 
     def _averaged(self) -> Floats | None:

@@ -58,7 +58,12 @@ def widened(array: NDArray, width: int, fill: Any) -> NDArray:
 
 def take(table: Table, rows: Any) -> Table:
     """Return some rows of every column."""
-    return {name: values[rows] for name, values in table.items()}
+    return {name: _take(values, rows) for name, values in table.items()}
+
+
+def _take(values: NDArray, rows: Any) -> NDArray:
+    is_numbered = isinstance(rows, np.ndarray) and rows.dtype != bool
+    return values.take(rows, axis=0) if is_numbered else values[rows]  # the quicker
 
 
 def joined(*tables: Table) -> Table:

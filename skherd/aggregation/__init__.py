@@ -11,12 +11,14 @@ from skherd.aggregation._ensemble import (
 )
 from skherd.aggregation._forecast import ForecastAggregator
 from skherd.aggregation._history import History
+from skherd.aggregation._panel import PanelAggregator
 
 __all__ = [
     "ForecastAggregator",
     "History",
     "MirrorDescentAggregator",
     "MirrorDescentClassifier",
+    "PanelAggregator",
     "RunningDiscriminant",
     "RunningRidge",
 ]

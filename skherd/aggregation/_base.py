@@ -103,10 +103,9 @@ class Aggregator(Stored, BaseEstimator):
     @property
     def history_(self) -> History:
         """The record of every row."""
-        check_is_fitted(self)
-        if self._history is None:
+        if not self._keeps_history():
             raise AttributeError("history_ needs a fit with store_history=True.")
-        return as_history(self._history)
+        return as_history(self._history or ())
 
     def summary(self) -> dict[str, Any]:
         """Return a table of how each expert has done, for ``pandas.DataFrame``.
@@ -130,6 +129,10 @@ class Aggregator(Stored, BaseEstimator):
         if "_stream" not in vars(self):
             check_is_fitted(self)
         return self._stream
+
+    def _keeps_history(self) -> bool:
+        check_is_fitted(self)
+        return self._history is not None
 
     def _open(
         self, names: list[str], loss: Loss, prior: Floats, auto: type[Rule], **late: int
@@ -218,7 +221,6 @@ def trace_of(model: Any, series: Any, one_per_time: bool = False) -> Trace:
     """Return what the plots draw of an aggregator, or of one series of a panel."""
     if not hasattr(model, "_trace"):
         raise TypeError(f"aggregator must be one of skherd's; got {model!r}.")
-    check_is_fitted(model)
-    if model._history is None:
+    if not model._keeps_history():
         raise ValueError("The aggregator must be fitted with store_history=True.")
     return model._trace(series, one_per_time)

@@ -39,8 +39,8 @@ class History(Stored):
         The 90% intervals as issued; NaN where there was none.
     index : array-like of shape (n_rows,) or None
         The index of X, if every call's X had one of the same kind. A panel's times.
-    series : ndarray of shape (n_rows,) or None
-        A panel's series.
+    series, cutoff, quantile : ndarray of shape (n_rows,) or None
+        A panel's other keys. Its times and cutoffs are in UTC, if they had a zone.
 
     Examples
     --------
@@ -51,7 +51,11 @@ class History(Stored):
            [1. , 0. ]])
     """
 
-    _migrations = (with_defaults(intervals=None, index=None, series=None),)
+    _migrations = (
+        with_defaults(
+            intervals=None, index=None, series=None, cutoff=None, quantile=None
+        ),
+    )
 
     weights: Floats
     forecasts: Floats
@@ -61,6 +65,8 @@ class History(Stored):
     intervals: Floats | None = None
     index: Any = None
     series: Any = None
+    cutoff: Any = None
+    quantile: Floats | None = None
 
 
 class Trace(NamedTuple):

@@ -1,5 +1,8 @@
 """Rules by name, and priors."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
@@ -19,7 +22,7 @@ NAMED_RULES: dict[str, type[Rule]] = {
 }
 
 
-def check_rule(rule: str | Rule, **aliases: type) -> Rule:
+def check_rule(rule: str | Rule, **aliases: Callable[[], Any]) -> Rule:
     """Return a copy of a rule, or the rule of that name."""
     names = aliases | NAMED_RULES
     if isinstance(rule, Rule):

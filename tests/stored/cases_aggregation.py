@@ -58,7 +58,7 @@ def resume_experts(experts):
 
 
 def fields(result):
-    added = {"intervals", "index", "series"}  # to History, since format 1 recorded it
+    added = {"intervals", "index", "series", "cutoff", "quantile"}  # since format 1
     kept = [value for name, value in vars(result).items() if name not in added]
     values = np.concatenate([np.ravel(value) for value in kept])
     return np.nan_to_num(values)  # a sleeper's forecast is NaN

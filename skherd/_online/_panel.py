@@ -1,0 +1,237 @@
+"""Many series on the engine, with the rows that wait for their outcomes, by key."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skherd._online._engine import Engine, Issued
+from skherd._online._events import CHUNK_CELLS
+from skherd._online._pooled import Pooled
+from skherd._online._scores import start_scores
+from skherd._online._state import State, copied, grown, put_lanes, take_lanes
+from skherd._online._table import Table, joined, take, widened
+from skherd._online._windows import (
+    describe_windows,
+    run_starts,
+    schedule,
+    shared_outcomes,
+    slabs,
+    uncrossed,
+)
+from skherd._validation import Floats, Indices
+
+RECORDED = (
+    "lane", "time", "cutoff", "levels", "forecasts", "outcomes", "predictions",
+    "weights", "interval",
+)  # fmt: skip
+
+
+class Step(NamedTuple):
+    """The result of a call, which has not yet touched the panel's state."""
+
+    issued: Issued
+    after: "Panel"  # holds the state of `lanes` alone
+    lanes: Indices
+
+
+@dataclass(eq=False)
+class Panel:
+    """Everything that a panel has learned."""
+
+    engine: Engine
+    delay: int  # in the units of the times
+    max_wait: int
+    recorded_level: float | None  # of the interval in `history`, if that is kept
+    state: State
+    scores: Floats  # of the rows that were learned
+    waiting: Table = field(default_factory=dict)
+    history: tuple[Table, ...] = ()  # of the rows that wait no longer
+    longest: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # by lane
+    period: int = 1
+    cutoffs: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # the last
+    n_dropped: int = 0
+
+    @classmethod
+    def open(
+        cls, engine: Engine, delay: int, max_wait: int, recorded_level: float | None
+    ) -> "Panel":
+        """Return a panel with no series yet."""
+        scores = start_scores(len(engine.prior))
+        return cls(engine, delay, max_wait, recorded_level, engine.start(0), scores)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the panel as plain values and arrays, beside its rule."""
+        engine = self.engine.stored()
+        pooled = {"rule": None} if isinstance(self.engine.rule, Pooled) else {}
+        return vars(self) | {"engine": engine | pooled}
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Panel":
+        """Return the panel that gave `stored`."""
+        fields = dict(stored)
+        engine = Engine.restore(fields.pop("engine"))
+        engine = replace(engine, rule=engine.rule or Pooled(engine.loss))
+        # Lanes are written in place, so they must be neither shared nor read-only.
+        return cls(engine, state=copied(fields.pop("state")), **fields)
+
+    @property
+    def n_waiting(self) -> int:
+        """The rows that were issued, and neither learned nor dropped."""
+        return len(self.waiting.get("time", ()))
+
+    def match(self, rows: Table) -> tuple[Floats, Floats, Indices]:
+        """Return the outcomes of the rows that wait and of these, once all share them.
+
+        Also return two of these rows that contradict each other, if any do.
+        """
+        keys = (
+            np.concatenate([self.waiting.get(name, rows[name][:0]), rows[name]])
+            for name in ("lane", "time", "outcomes")
+        )
+        outcomes, clash = shared_outcomes(*keys, self.n_waiting)  # type: ignore[call-arg]
+        return *np.split(outcomes, [self.n_waiting]), clash - self.n_waiting  # type: ignore[return-value]
+
+    def with_outcomes(self, outcomes: Floats) -> "Panel":
+        """Return the panel whose waiting rows have these outcomes."""
+        return replace(
+            self, waiting=self.waiting and self.waiting | {"outcomes": outcomes}
+        )
+
+    def step(self, rows: Table, levels: Floats, keep_weights: bool) -> Step:
+        """Issue sorted rows, learning at each cutoff what is due, on copied lanes."""
+        n_lanes = max(len(self.longest), rows["lane"].max() + 1)
+        after = self._with_room_for(rows["forecasts"].shape[1], n_lanes)
+        after._withdraw(rows)
+        rows = rows | describe_windows(rows, self.delay, after.longest)
+        periods = np.where(rows["block"] > 1, rows["block"], rows["delay"])
+        after.period = max(self.period, int(periods.max()))
+
+        is_touched = np.zeros(n_lanes, dtype=bool)
+        is_touched[rows["lane"]] = True
+        if after.n_waiting:
+            is_due = after.waiting["time"] + self.delay <= rows["cutoff"][-1]
+            is_touched[after.waiting["lane"][is_due]] = True
+        lanes = np.flatnonzero(is_touched)
+        fresh = after.engine.start(len(lanes), after.period)
+        after.state = take_lanes(self.state, lanes[lanes < len(self.longest)], fresh)
+
+        # Larger slabs than the cache holds keep the rows that wait from costing more.
+        size = max(4 * CHUNK_CELLS // len(after.engine.prior), n_lanes)
+        places, pieces = is_touched.cumsum() - 1, []
+        for part in slabs(rows["cutoff"], size):
+            issued = after._advance(take(rows, part), places, levels)
+            pieces.append(issued if keep_weights else issued._replace(weights=levels))
+        return Step(
+            Issued(*map(np.concatenate, zip(*pieces, strict=True))), after, lanes
+        )
+
+    def commit(self, step: Step) -> "Panel":
+        """Return the panel after a step. It takes over this one's state."""
+        after, state = step.after, self.state
+        sizes = [(len(p.longest), p.period, len(p.engine.prior)) for p in (self, after)]
+        if len(step.lanes) == len(after.longest):
+            return after
+        if sizes[0] != sizes[1]:
+            state = grown(state, after.engine.start(len(after.longest), after.period))
+        put_lanes(state, step.lanes, after.state)
+        return replace(after, state=state)
+
+    def all_scores(self) -> Floats:
+        """Return the sums over every row whose outcome is given, learned or not."""
+        scores = self.scores.copy()
+        if self.n_waiting:
+            given = np.flatnonzero(~np.isnan(self.waiting["outcomes"]))
+            self._score(self.waiting, given, self.waiting["cutoff"][given], scores)
+        return scores
+
+    def all_rows(self) -> Table:
+        """Return the record of every row that was issued, in order."""
+        width = len(self.engine.prior)
+        tables = [_recorded(t) for t in (*self.history, self.waiting) if t]
+        table = joined(*(_with_experts(table, width) for table in tables))
+        keys = [table[k] for k in ("levels", "time", "lane", "cutoff") if k in table]
+        return take(table, np.lexsort(keys))
+
+    def _with_room_for(self, n_experts: int, n_lanes: int) -> "Panel":
+        """Return a copy to work on, in which new experts have slept so far."""
+        n_before = len(self.engine.prior)
+        return replace(
+            self,
+            engine=replace(self.engine, prior=np.full(n_experts, 1 / n_experts)),
+            scores=np.insert(
+                self.scores, [n_before] * (n_experts - n_before), 0, axis=1
+            ),
+            waiting=self.waiting and _with_experts(self.waiting, n_experts),
+            longest=np.pad(self.longest, (0, n_lanes - len(self.longest))),
+        )
+
+    def _withdraw(self, rows: Table) -> None:
+        """Forget the windows that these rows send again."""
+        if self.n_waiting and rows["cutoff"][0] == self.cutoffs[-1]:
+            again = rows["lane"][rows["cutoff"] == self.cutoffs[-1]]
+            is_newest = self.waiting["cutoff"] == self.cutoffs[-1]
+            kept = ~(is_newest & np.isin(self.waiting["lane"], again))
+            self.waiting = take(self.waiting, kept)
+
+    def _advance(self, new: Table, lanes: Indices, levels: Floats) -> Issued:
+        """Take whole cutoffs into this panel, which nobody else holds yet."""
+        n_new, table = len(new["time"]), joined(self.waiting, new)
+        table["sample_weight"] = 1.0 * ~np.isnan(table["outcomes"])
+        events, learned = schedule(table, n_new, self.delay, lanes)
+        recorded = [] if self.recorded_level is None else [self.recorded_level]
+        issued = self.engine.run(self.state, table, events, np.append(levels, recorded))
+        predictions, weights, intervals = (values[-n_new:] for values in issued)
+        if "levels" in new:
+            predictions = uncrossed(predictions, new)
+        outputs = {"predictions": predictions, "weights": weights}
+        if recorded and self.engine.calibrates:
+            outputs["interval"] = intervals[:, -1]
+        for name, values in outputs.items():
+            blank = np.zeros((len(table["time"]), *values.shape[1:]))
+            table.setdefault(name, blank)[-n_new:] = values
+        rounds = (events["round_size"][events["learns"]] > 0).cumsum()
+        self._score(table, learned, rounds, self.scores)
+        self._retire(table, learned, new["cutoff"])
+        return Issued(predictions, weights, intervals[:, : len(levels)])
+
+    def _retire(self, table: Table, learned: Indices, cutoffs: Indices) -> None:
+        """Keep waiting only the rows that are neither learned nor given up."""
+        self.cutoffs = np.union1d(self.cutoffs, cutoffs[run_starts(cutoffs)])
+        self.cutoffs = self.cutoffs[-self.max_wait :]
+        waits = np.ones(len(table["time"]), dtype=bool)
+        waits[learned] = False
+        if len(self.cutoffs) == self.max_wait:
+            is_overdue = waits & (table["time"] + self.delay < self.cutoffs[0])
+            self.n_dropped += int(is_overdue.sum())
+            waits &= ~is_overdue
+        if self.recorded_level is not None and not waits.all():
+            self.history += (take(_recorded(table), ~waits),)
+        self.waiting = take(table, np.flatnonzero(waits))
+
+    def _score(
+        self, table: Table, rows: Indices, rounds: Indices, sums: Floats
+    ) -> None:
+        """Add rows to the sums. Recent weights last 100 rows, or else three rounds."""
+        names = {*RECORDED[3:-1], "screen"} & table.keys()
+        scored = take({name: table[name] for name in names}, rows)
+        scored["sample_weight"] = np.ones(len(rows))
+        retention, firsts = np.ones(len(rows)), np.flatnonzero(run_starts(rounds))
+        retention[firsts] -= np.minimum(np.diff(firsts, append=len(rows)) / 100, 1 / 3)
+        self.engine.score(
+            scored, scored["predictions"], scored["weights"], retention, sums
+        )
+
+
+def _recorded(table: Table) -> Table:
+    return {name: table[name] for name in RECORDED if name in table}
+
+
+def _with_experts(table: Table, width: int) -> Table:
+    if table["forecasts"].shape[1] == width:
+        return table
+    forecasts = widened(table["forecasts"], width, np.nan)
+    return table | {
+        "forecasts": forecasts,
+        "weights": widened(table["weights"], width, 0),
+    }

@@ -1,0 +1,133 @@
+"""Many series' schedule: rows known by lane, time and cutoff.
+
+A *window* is the rows of one lane and one cutoff. Rows are kept sorted by cutoff, lane,
+time and level. At each cutoff, the outcomes that are given and due are learned as one
+*round*, and then that cutoff's windows are issued.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skherd._online._events import Events, make_events
+from skherd._online._table import Table
+from skherd._validation import Floats, Indices
+
+MAX_DELAY = 2000  # in rows: it only sets how many places a period has
+
+
+def run_starts(*keys: NDArray) -> NDArray[np.bool_]:
+    """Mark each row at which any of some sorted keys changes, and the first."""
+    starts = np.zeros(len(keys[0]), dtype=bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def shared_outcomes(
+    lanes: NDArray, times: NDArray, outcomes: Floats, first_new: int
+) -> tuple[Floats, Indices]:
+    """Give the last outcome of each lane and time to all its rows; NaN is none.
+
+    Also return two rows from `first_new` on that contradict each other, if any do.
+    """
+    order = np.lexsort((times, lanes))
+    groups = run_starts(lanes[order], times[order]).cumsum() - 1
+    is_known = ~np.isnan(outcomes[order])
+    known, its_group = order[is_known], groups[is_known]
+    values, is_last = (
+        outcomes[known],
+        np.append(np.diff(its_group) > 0, True)[: len(known)],
+    )
+    clashes = (~is_last & (known >= first_new))[:-1] & (values[1:] != values[:-1])
+    by_group, shared = np.full(len(order), np.nan), np.empty(len(order))
+    by_group[its_group[is_last]] = values[is_last]
+    shared[order] = by_group[groups]
+    first = clashes.argmax() if clashes.any() else len(known)
+    return shared, known[first : first + 2]
+
+
+def describe_windows(rows: Table, delay: int, longest: Indices) -> Table:
+    """Return each row's lead, and its block and its delay in rows, as a stream has.
+
+    `longest` holds each lane's longest window so far, and is brought up to date.
+    """
+    lanes, times, cutoffs = rows["lane"], rows["time"], rows["cutoff"]
+    opens = run_starts(cutoffs, lanes)
+    windows, firsts = opens.cumsum() - 1, np.flatnonzero(opens)
+    lasts = np.append(firsts[1:], len(lanes)) - 1
+    ranks = (opens | run_starts(times)).cumsum()
+    leads = ranks - ranks[firsts][windows]
+    lengths = leads[lasts] + 1
+
+    # What lies between the cutoff and the window is late too.
+    reach = times[firsts] - cutoffs[firsts]
+    spans = (times[lasts] - times[firsts]) // np.maximum(lengths - 1, 1)
+    steps = np.where(lengths > 1, spans, reach)
+    delays = np.clip(np.rint((reach + delay) / steps) - 1, 0, MAX_DELAY).astype(np.intp)
+
+    # A running maximum within each lane: lifting each lane above the last keeps them apart.
+    by_lane = np.argsort(lanes[firsts], kind="stable")
+    own = lanes[firsts][by_lane]
+    lift = own * (max(lengths.max(), longest.max()) + 1)
+    so_far = np.maximum(lengths[by_lane], longest[own]) + lift
+    lengths[by_lane] = np.maximum.accumulate(so_far) - lift
+    np.maximum.at(longest, lanes[firsts], lengths)
+    return {
+        "lead": leads,
+        "block": lengths[windows],
+        "delay": delays[windows],
+        "position": times // steps[windows],
+    }
+
+
+def schedule(
+    table: Table, n_new: int, delay: int, lanes: Indices
+) -> tuple[Events, Indices]:
+    """Order the events for a table whose last rows are new; return the rows learned.
+
+    `lanes` maps the table's lanes to those of the state.
+    """
+    issued = np.arange(len(table["time"]) - n_new, len(table["time"]))
+    opens = run_starts(table["cutoff"][issued])
+    cutoffs = table["cutoff"][issued][opens]
+    rounds = cutoffs.searchsorted(table["time"] + delay)
+    learned = np.flatnonzero((rounds < len(cutoffs)) & ~np.isnan(table["outcomes"]))
+    keys = table["time"][learned], table["lane"][learned], rounds[learned]
+    learned = learned[np.lexsort(keys)]
+    rounds, their_rounds = rounds[learned], opens.cumsum() - 1
+
+    # Both kinds are in order already, so each finds its place by counting the other.
+    sizes = np.bincount(rounds, minlength=len(cutoffs))
+    issues = np.zeros(n_new + len(learned), dtype=bool)
+    issues[np.arange(n_new) + sizes.cumsum()[their_rounds]] = True
+    rows, round_sizes = np.empty(len(issues), np.intp), np.zeros(len(issues), np.intp)
+    rows[issues], rows[~issues] = issued, learned
+    round_sizes[~issues] = np.where(run_starts(rounds), sizes[rounds], 0)
+    events = make_events(
+        rows,
+        issues=issues,
+        learns=~issues,
+        lanes=lanes[table["lane"][rows]],
+        round_sizes=round_sizes,
+        leads=table["lead"][rows],
+        positions=table["position"][rows],
+        block_lengths=table["block"][rows],
+        delays=table["delay"][rows],
+    )
+    return events, learned
+
+
+def slabs(cutoffs: NDArray, size: int) -> list[slice]:
+    """Cut sorted rows into pieces of whole cutoffs, of about `size` rows or more."""
+    ends = np.unique(cutoffs.searchsorted(cutoffs[size - 1 :: size], side="right"))
+    edges = np.unique(np.r_[0, ends, len(cutoffs)])
+    return list(map(slice, edges[:-1], edges[1:]))
+
+
+def uncrossed(predictions: Floats, rows: Table) -> Floats:
+    """Return quantiles that rise with their level, by sorting those that do not."""
+    opens = run_starts(rows["cutoff"], rows["lane"], rows["time"])
+    if not (np.diff(predictions) < 0)[~opens[1:]].any():
+        return predictions
+    return predictions[np.lexsort((predictions, opens.cumsum()))]
