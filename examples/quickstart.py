@@ -1,4 +1,4 @@
-"""Aggregate models and compress rows, on data that ships with scikit-learn."""
+"""Mix forecasts, aggregate models and compress rows, with no data to download."""
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -12,13 +12,32 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from skherd import KernelHerdingSampler, MirrorDescentAggregator
+from skherd import ForecastAggregator, KernelHerdingSampler, MirrorDescentAggregator
 from skherd.quadrature import Empirical, mmd
+
+print("1. Mix three day-ahead forecasts of a simulated load (compiles on a first run)")
+rng, hours = np.random.default_rng(0), np.arange(24 * 90)
+is_night = hours % 24 < 8
+load = 100 + 20 * np.sin(hours * np.pi / 12) + rng.normal(size=len(hours))
+noise = {
+    "good by day": np.where(is_night, 6, 1),
+    "good by night": np.where(is_night, 1, 6),
+    "glitchy": 3,
+}
+forecasts = np.column_stack([rng.normal(load - 2, size) for size in noise.values()])
+forecasts[1000, 2] = -9999
+mixture = ForecastAggregator(block_size=24, delay=12, correct=True)
+issued, bounds = mixture.partial_fit_predict(forecasts, load, return_interval=0.9)
+summary = mixture.summary()
+for name, loss in zip([*noise, "plain mean", "skherd"], summary["loss"], strict=True):
+    print(f"   {name:14}RMSE {loss**0.5:5.1f}")
+covered = np.mean((bounds[:, 0] <= load) & (load <= bounds[:, 1]))
+print(f"   {summary['n_screened'].sum()} screened; 90% intervals covered {covered:.0%}")
 
 X, y = load_diabetes(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-print("1. Aggregate four models (diabetes): held-out RMSE")
+print("\n2. Aggregate four models (diabetes): held-out RMSE")
 members = [
     ("ridge", Ridge(alpha=0.1)),
     ("neighbours", KNeighborsRegressor(10)),
@@ -39,7 +58,7 @@ for name, ensemble in [
 ]:
     print(f"   {name:12}{rmse(y_test, ensemble.predict(X_test)):6.1f}")
 
-print("\n2. The same job as a stream, with members that learn as rows come")
+print("\n3. The same job as a stream, with members that learn as rows come")
 rates = {"slow": 0.001, "medium": 0.01, "fast": 0.1}
 learners = [
     (name, SGDRegressor(learning_rate="constant", eta0=rate, random_state=0))
@@ -56,7 +75,7 @@ for number, rows in enumerate(np.array_split(np.arange(len(y_train)), 12), start
         listed = ", ".join(f"{name} {weight:.2f}" for name, weight in shares)
         print(f"   {rows[-1] + 1:3} rows    {error:6.1f}   weights {listed}")
 
-print("\n3. Compress 1,797 digits to 50 weighted rows: MMD to all rows")
+print("\n4. Compress 1,797 digits to 50 weighted rows: MMD to all rows")
 digits = load_digits().data
 samplers = {
     solver: KernelHerdingSampler(50, solver=solver).fit(digits)
@@ -71,7 +90,7 @@ print(f"   {'k-means':12}{mmd(measure, centres, sizes, kernel=kernel):8.4f}")
 for solver, sampler in samplers.items():
     print(f"   {solver:12}{sampler.mmd_:8.4f}")
 
-print("\n4. Tune both in one pipeline (diabetes)")
+print("\n5. Tune both in one pipeline (diabetes)")
 pipeline = Pipeline(
     [
         ("nodes", KernelHerdingSampler()),

@@ -24,7 +24,7 @@ SERIES_MEMORY = 20  # times the lag
 ERROR, SPREAD, MASS, STREAK = range(4)
 # What a row keeps: the three factors, and its experts' spread.
 SERIES, PLACE, DISAGREEMENT, OWN_SPREAD = range(4)
-OUTLIER = 8.0
+OUTLIER = 8.0  # times the series' mean error
 
 
 def start(sizes: Sizes, part: str = "calibrate", shared: bool = True) -> State:
@@ -51,24 +51,27 @@ def calibrate(
     table, errors = batch.table, f"{part}.errors"
     factors = column(table, part, 4)
     intervals = np.empty((len(factors), len(levels), 2))
+    is_shared = errors not in state
     _run(
-        batch.events, batch.forecasts, table["outcomes"], table["sample_weight"],
-        predictions, levels, factors, intervals, np.empty((len(levels), 2)),
-        state[part]["record"], **(state.get(errors) or state[SHARED + errors]),
+        is_shared, batch.events, batch.forecasts, table["outcomes"],
+        table["sample_weight"], predictions, levels, factors, intervals,
+        np.empty((len(levels), 2)), state[part]["record"],
+        **state[SHARED * is_shared + errors],
     )  # fmt: skip
     return intervals
 
 
 @loop
 def _run(
-    events: Events, forecasts: Floats, outcomes: Floats, sample_weight: Floats,
-    predictions: Floats, levels: Floats, factors: Floats, intervals: Floats,
-    quantiles: Floats, record: Floats, histogram: Floats, by_place: Floats,
+    is_shared: bool, events: Events, forecasts: Floats, outcomes: Floats,
+    sample_weight: Floats, predictions: Floats, levels: Floats, factors: Floats,
+    intervals: Floats, quantiles: Floats,
+    record: Floats, histogram: Floats, by_place: Floats,
 ) -> None:  # fmt: skip
-    read_from = -1  # the histogram that `quantiles` is current for
+    read_from, read_lag = -1, 0  # the histogram and the lag that `quantiles` is for
     for event in events:
         t, lane, place = event["row"], event["lane"], event["place"] + 1
-        own = lane if len(histogram) > 1 else 0
+        own, lag = lane * (not is_shared), event["lag"]
         cells, places = histogram[own], by_place[own]
         if event["issues"]:
             spread, count = 0.0, 0
@@ -79,14 +82,19 @@ def _run(
             spread = spread / count if spread > 1e-13 * abs(predictions[t]) else 0.0
             usual = record[lane, SPREAD]
             ratio = min(spread / usual, 4 * OUTLIER) if usual > 0 else 1.0
-            factors[t, SERIES], factors[t, OWN_SPREAD] = record[lane, ERROR], spread
+            factors[t, SERIES], factors[t, OWN_SPREAD] = (
+                _series_factor(record, lane),
+                spread,
+            )
             factors[t, DISAGREEMENT] = 0.7 + 0.3 * ratio
             # Each place starts from ten rows of the mean of all.
             total = places[place, 0] * (places[0, 1] + 1) / (places[0, 0] + 1)
             factors[t, PLACE] = (total + 10) / (places[place, 1] + 10)
-            if len(levels) and read_from != own:
-                _read_quantiles(cells, levels, quantiles)
-                read_from = own
+            if places[0, 1] and not places[place, 1] and event["lead"]:
+                factors[t, PLACE] = math.sqrt(place)  # untried: as for a random walk
+            if len(levels) and (read_from != own or read_lag != lag):
+                _read_quantiles(cells, levels, lag, quantiles)
+                read_from, read_lag = own, lag
             scale = factors[t, SERIES] * factors[t, PLACE] * factors[t, DISAGREEMENT]
             for k in range(len(levels)):
                 for side in range(2):
@@ -94,16 +102,16 @@ def _run(
                     width = scale * quantiles[k, side] if scale else 0.0
                     known = record[lane, MASS] > 0
                     intervals[t, k, side] = predictions[t] + width if known else unknown
-        if event["round_size"]:
-            _fade(cells, min(event["round_size"], MOST_PER_ROUND))
+        if event["learns"]:  # a whole round at once, lest the order of its lanes matter
+            _fade(cells, min(event["round_size"], MOST_PER_ROUND) if is_shared else 1)
         # A row that an older release issued has no factors.
         if event["learns"] and sample_weight[t] > 0 and factors[t, PLACE] > 0:
             error = outcomes[t] - predictions[t]
             error = error if abs(error) > 1e-13 * abs(outcomes[t]) else 0.0
             others = factors[t, PLACE] * factors[t, DISAGREEMENT]
-            memory = SERIES_MEMORY * event["lag"]
+            series = factors[t, SERIES] or _series_factor(record, lane)
+            memory = SERIES_MEMORY * lag
             _track(abs(error) / others, factors[t, OWN_SPREAD], memory, record, lane)
-            series = factors[t, SERIES] or record[lane, ERROR]
             if series > 0:
                 standard = error / (series * others)
                 standard = min(max(standard, -300.0), 300.0)
@@ -114,6 +122,12 @@ def _run(
                     places[sums, 0] += hardness
                     places[sums, 1] += 1
                 read_from = -1
+
+
+@step
+def _series_factor(record: Floats, lane: int) -> float:
+    """Return the mean error, raised while it rests on few rows, as Student's t is."""
+    return record[lane, ERROR] * (1 + 1 / max(record[lane, MASS], 1))
 
 
 @step
@@ -140,14 +154,17 @@ def _fade(cells: Floats, n_rows: int) -> None:
 
 
 @step
-def _read_quantiles(cells: Floats, levels: Floats, quantiles: Floats) -> None:
+def _read_quantiles(cells: Floats, levels: Floats, lag: int, quantiles: Floats) -> None:
     """Write the ends of each level's central interval; infinite with no errors."""
     total = 0.0
     for cell in range(N_CELLS):
         total += cells[cell]
+    # Errors of one block go together, so they say less of the tails than their count.
     for k in range(len(levels)):
+        share = (1 - levels[k]) / 2
+        share -= min((lag - 1) / 6000, 0.08 * min(share, 0.05))
         for side in range(2):
-            tail, end = total * (1 - levels[k]) / 2, math.inf
+            tail, end = total * share, math.inf
             for offset in range(N_CELLS if total > 0 else 0):
                 mass = cells[N_CELLS - 1 - offset if side else offset]
                 if mass > tail:

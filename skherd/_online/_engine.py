@@ -144,7 +144,7 @@ class Engine:
             forecasts = forecasts.compress(self._support, axis=1)
         rows = forecasts, forecasts, table["outcomes"], table["sample_weight"]
         if screens:
-            rows = _screen.screen(events, forecasts, table, state)
+            rows = _screen.screen(events, forecasts, table, self.loss, state)
         terms = self.loss.coefficients(*rows[2:], table.get("levels"))
         return Batch(events, *rows, terms, self._supported_prior, table)
 

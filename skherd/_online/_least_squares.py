@@ -150,7 +150,7 @@ def _run_ridge(
         if event["issues"]:
             version, previous_lane = version + (lane != previous_lane), lane
             # Fitted on less than a few blocks, a correction is mostly noise.
-            trust = errors[lane, 1] / (errors[lane, 1] + 10 * event["lag"])
+            trust = -math.expm1(-errors[lane, 1] / (12 * event["lag"]))
             for k in range(len(slots)):
                 slot = k + own_bin if k == len(slots) - 1 else k
                 if solved_at[slot] != version:

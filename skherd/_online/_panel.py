@@ -85,12 +85,13 @@ class Panel:
 
         Also return two of these rows that contradict each other, if any do.
         """
-        keys = (
+        lanes, times, given = (
             np.concatenate([self.waiting.get(name, rows[name][:0]), rows[name]])
             for name in ("lane", "time", "outcomes")
         )
-        outcomes, clash = shared_outcomes(*keys, self.n_waiting)  # type: ignore[call-arg]
-        return *np.split(outcomes, [self.n_waiting]), clash - self.n_waiting  # type: ignore[return-value]
+        outcomes, clash = shared_outcomes(lanes, times, given, self.n_waiting)
+        waiting, new = np.split(outcomes, [self.n_waiting])
+        return waiting, new, clash - self.n_waiting
 
     def with_outcomes(self, outcomes: Floats) -> "Panel":
         """Return the panel whose waiting rows have these outcomes."""

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from skherd._jit import loop, step
-from skherd._losses import Loss, PercentageError, SquaredError
+from skherd._losses import Loss, PercentageError, QuantileLoss, SquaredError
 from skherd._online._events import Events, Sizes
 from skherd._online._state import SHARED, State
 from skherd._online._table import Batch, column
 from skherd._validation import Floats
 
-# A cell's rows: R, V, who has been awake, and the regrets of a round as they are summed.
+# A cell's rows: R, V, who has been awake, and the sum of a round's regrets so far.
 REGRET, VARIANCE, SEEN, ROUND = range(4)
-SERIES_SHARE = 0.5  # of a series' own cell in its weights
+KEPT = 0.97  # of R and V, in each round
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,43 @@ class Pooled:
         power = {SquaredError: 2, PercentageError: 0}.get(type(self.loss), 1)
         common = state[f"{SHARED}rule"]["common"][0]
         mixtures = column(batch.table, "rule", 1)
-        weights = np.empty(batch.forecasts.shape)
-        scores = np.empty((len(common) + 1, len(batch.prior)))
-        _run(*batch[:6], power, mixtures, weights, scores, common, **state["rule"])
+        weights, share = np.ones(batch.forecasts.shape), 0.5
+        # A quantile's levels must share their weights, and each says less of a series.
+        if not isinstance(self.loss, QuantileLoss):
+            issued = batch.events["row"][batch.events["issues"]]
+            weights[issued], share = _agreement(batch.forecasts.take(issued, 0)), 1.0
+        scores = np.empty((len(common) + 2, len(batch.prior)))
+        _run(
+            *batch[:6], power, share, mixtures, weights, scores, common, **state["rule"]
+        )
         return mixtures[:, 0], weights
+
+
+def _agreement(forecasts: Floats) -> Floats:
+    """Return 1 / (1 + d^2), for d the distance from the median over its mean.
+
+    On a short series, that says more of its error than its expert's record does.
+    """
+    ordered, rows = np.sort(forecasts, axis=1), np.arange(len(forecasts))
+    ones = np.ones(forecasts.shape[1])  # a product sums short rows quicker than `sum`
+    n_awake = (~np.isnan(forecasts) @ ones).astype(np.intp)
+    medians = (ordered[rows, n_awake // 2] + ordered[rows, (n_awake - 1) // 2]) / 2
+    distances = np.fmax(np.abs(forecasts - medians[:, None]), 0)
+    units = np.maximum(distances @ ones / n_awake, 1e-13 * np.abs(medians))
+    return 1 / (1 + (distances / np.where(units > 0, units, 1)[:, None]) ** 2)
 
 
 @loop
 def _run(
     events: Events, forecasts: Floats, hindsight: Floats, outcomes: Floats,
-    sample_weight: Floats, coefficients: Floats, power: int,
+    sample_weight: Floats, coefficients: Floats, power: int, series_share: float,
     mixtures: Floats, weights: Floats, scores: Floats,
     common: Floats, own: Floats, errors: Floats,
 ) -> None:  # fmt: skip
-    """Follow the events. Those of a round stand together, sorted by lane."""
+    """Follow the events. Those of a round stand together, sorted by lane.
+
+    `weights` comes with a factor for each forecast.
+    """
     e, scored_lane, is_scored = 0, -1, False
     while e < len(events):
         event = events[e]
@@ -85,7 +108,10 @@ def _run(
             scored_lane = event["lane"]
             _score(own[scored_lane], scores[-1], False)
         t = event["row"]
-        mixtures[t, 0] = _mix(forecasts[t], scores, 1 + event["lead"], weights[t])
+        for i in range(forecasts.shape[1]):
+            total = scores[0, i] + scores[1 + event["lead"], i]
+            scores[-2, i] = total + series_share * scores[-1, i]
+        mixtures[t, 0] = _mix(forecasts[t], scores[-2], weights[t])
         e += 1
 
 
@@ -126,8 +152,8 @@ def _gather(
 @step
 def _close_round(cell: Floats) -> None:
     for i in range(cell.shape[1]):
-        cell[REGRET, i] += cell[ROUND, i]
-        cell[VARIANCE, i] += cell[ROUND, i] ** 2
+        cell[REGRET, i] = KEPT * cell[REGRET, i] + cell[ROUND, i]
+        cell[VARIANCE, i] = KEPT * cell[VARIANCE, i] + cell[ROUND, i] ** 2
         cell[ROUND, i] = 0.0
 
 
@@ -139,7 +165,7 @@ def _score(cell: Floats, scores: Floats, prefers_steady: bool) -> None:
         total, count = total + cell[VARIANCE, i], count + cell[SEEN, i]
     for i in range(len(scores)):
         scores[i] = 0.0
-        if total > 0:
+        if total > 1e-280:
             # An expert with no record yet is taken to be as steady as most.
             mean = total / count
             spread = mean / 4 + (cell[VARIANCE, i] if cell[SEEN, i] else mean)
@@ -148,14 +174,12 @@ def _score(cell: Floats, scores: Floats, prefers_steady: bool) -> None:
 
 
 @step
-def _mix(row: Floats, scores: Floats, lead: int, weights: Floats) -> float:
+def _mix(row: Floats, scores: Floats, weights: Floats) -> float:
     best, total, mixed = -math.inf, 0.0, 0.0
     for i in range(len(row)):
-        score = scores[0, i] + scores[lead, i] + SERIES_SHARE * scores[-1, i]
-        weights[i] = -math.inf if math.isnan(row[i]) else score
-        best = max(best, weights[i])
+        best = best if math.isnan(row[i]) else max(best, scores[i])
     for i in range(len(row)):
-        weights[i] = math.exp(weights[i] - best)
+        weights[i] *= 0.0 if math.isnan(row[i]) else math.exp(scores[i] - best)
         total += weights[i]
     for i in range(len(row)):
         weights[i] /= total

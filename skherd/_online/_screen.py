@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skherd._jit import loop, step
+from skherd._losses import Loss, QuantileLoss
 from skherd._online._events import Events, Sizes
 from skherd._online._state import State, zeros
 from skherd._online._table import Table, column
@@ -22,6 +23,7 @@ NEAR, ALLOWED, SCREENED = range(3)
 ERROR, N_ERRORS, LAST, CHANGE, N_LEARNED, N_CLIPPED = range(6)
 
 FAR_FROM_OTHERS = 10  # times the consensus's error and the experts' spread
+FAR_FROM_QUANTILES = 30  # in its place: sound forecasts of a tail differ more
 FAR_FROM_PAST = 100  # times that error and the outcome's change
 OUTCOME_MARGIN = 5  # times that error
 MEMORY = 100
@@ -34,15 +36,16 @@ def start(sizes: Sizes) -> State:
 
 
 def screen(
-    events: Events, forecasts: Floats, table: Table, state: State
+    events: Events, forecasts: Floats, table: Table, loss: Loss, state: State
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Return the forecasts to issue and to learn from, the outcomes and the weights."""
     verdicts = column(table, "screen", forecasts.shape[1], np.int8)
     centres = column(table, "screen.centre", 1)
     trusted, hindsight = np.empty(forecasts.shape), np.empty(forecasts.shape)
     outcomes, sample_weight = table["outcomes"].copy(), table["sample_weight"].copy()
+    far = FAR_FROM_QUANTILES if isinstance(loss, QuantileLoss) else FAR_FROM_OTHERS
     _run(
-        events, forecasts, verdicts, centres, trusted, hindsight, outcomes,
+        far, events, forecasts, verdicts, centres, trusted, hindsight, outcomes,
         sample_weight, np.empty(forecasts.shape[1] + 1), **state["screen"],
     )  # fmt: skip
     return trusted, hindsight, outcomes, sample_weight
@@ -68,12 +71,12 @@ def _judge_all(
     forecasts: Floats, record: Floats, verdicts: NDArray, votes: Floats
 ) -> None:
     for t in range(len(forecasts)):
-        _judge(forecasts[t], record[0], votes, verdicts[t])
+        _judge(FAR_FROM_OTHERS, forecasts[t], record[0], votes, verdicts[t])
 
 
 @loop
 def _run(
-    events: Events, forecasts: Floats, verdicts: NDArray, centres: Floats,
+    far: int, events: Events, forecasts: Floats, verdicts: NDArray, centres: Floats,
     trusted: Floats, hindsight: Floats, outcomes: Floats, sample_weight: Floats,
     votes: Floats, record: Floats, allowance: Floats,
 ) -> None:  # fmt: skip
@@ -81,7 +84,7 @@ def _run(
     for event in events:
         t, lane = event["row"], event["lane"]
         if event["issues"]:
-            centres[t, 0] = _judge(forecasts[t], record[lane], votes, verdicts[t])
+            centres[t, 0] = _judge(far, forecasts[t], record[lane], votes, verdicts[t])
             for i in range(n):
                 is_allowed = abs(forecasts[t, i] - centres[t, 0]) <= allowance[lane, i]
                 if verdicts[t, i] == SCREENED and is_allowed:
@@ -90,15 +93,17 @@ def _run(
                 trusted[t, i] = math.nan if sleeps else forecasts[t, i]
         if event["learns"] and sample_weight[t] > 0:
             outcome, centre = outcomes[t], centres[t, 0]
+            wild = far * (_usual_error(record[lane]) + abs(centre - outcome))
             low, high = math.inf, -math.inf
             for i in range(n):
                 forecast = forecasts[t, i]
                 if verdicts[t, i] != NEAR:
                     # With no allowance, an expert who alone foresees a jump would be
                     # silenced for good. With no limit, its next glitch would pass.
-                    was_right = abs(forecast - outcome) < abs(centre - outcome)
-                    allowance[lane, i] = 3 * abs(forecast - centre) if was_right else 0
-                    if verdicts[t, i] == SCREENED and not was_right:
+                    was_wild = abs(forecast - outcome) > wild
+                    allowance[lane, i] = 0 if was_wild else 3 * abs(forecast - centre)
+                    # A forecast that was merely poor must count against its expert.
+                    if verdicts[t, i] == SCREENED and was_wild:
                         forecast = math.nan
                 hindsight[t, i] = forecast
                 low = forecast if forecast < low else low
@@ -108,7 +113,9 @@ def _run(
 
 
 @step
-def _judge(row: Floats, record: Floats, votes: Floats, verdicts: NDArray) -> float:
+def _judge(
+    far: int, row: Floats, record: Floats, votes: Floats, verdicts: NDArray
+) -> float:
     """Mark the far forecasts, and return the consensus of the others."""
     error, last = _usual_error(record), record[LAST]
     low, high, nearest, total, count = math.inf, -math.inf, math.inf, 0.0, 0
@@ -118,7 +125,7 @@ def _judge(row: Floats, record: Floats, votes: Floats, verdicts: NDArray) -> flo
             low, high = min(low, row[i]), max(high, row[i])
             nearest = min(nearest, abs(row[i] - last))
             total, count = total + row[i], count + 1
-    if high - low <= FAR_FROM_OTHERS * error:
+    if high - low <= 2 * error:  # none is far, and the mean is as good as the median
         return total / count
 
     # Several wild forecasts would outvote the sound ones, so the past judges first.
@@ -134,7 +141,9 @@ def _judge(row: Floats, record: Floats, votes: Floats, verdicts: NDArray) -> flo
     centre = _median(votes, count)
     for i in range(count):
         votes[i] = abs(votes[i] - centre)
-    limit = FAR_FROM_OTHERS * (error + _median(votes, count))
+    limit = far * (error + _median(votes, count))
+    if limit and not error:  # two that agree by chance must not outvote a third
+        limit = max(limit, abs(centre) / 2)
     for i in range(len(row)):
         if abs(row[i] - centre) > limit > 0:
             verdicts[i] = SCREENED
@@ -154,7 +163,7 @@ def _learn(
         record[ERROR] *= 1 + OUTCOME_MARGIN / MEMORY
         record[LAST] = outcome
         return outcome, False
-    margin = OUTCOME_MARGIN * error + (high - low) * (1 if error else FAR_FROM_PAST)
+    margin = OUTCOME_MARGIN * error + (high - low) * (1 if error else FAR_FROM_OTHERS)
     if miss > margin > 0:
         outcome = min(max(outcome, low - margin), high + margin)
         record[N_CLIPPED] += 1

@@ -66,7 +66,7 @@ def describe_windows(rows: Table, delay: int, longest: Indices) -> Table:
     steps = np.where(lengths > 1, spans, reach)
     delays = np.clip(np.rint((reach + delay) / steps) - 1, 0, MAX_DELAY).astype(np.intp)
 
-    # A running maximum within each lane: lifting each lane above the last keeps them apart.
+    # A running maximum within each lane: lifted above the last, it keeps apart from it.
     by_lane = np.argsort(lanes[firsts], kind="stable")
     own = lanes[firsts][by_lane]
     lift = own * (max(lengths.max(), longest.max()) + 1)

@@ -128,8 +128,9 @@ def plot_losses(aggregator: Any, ax: Axes | None = None, *, series: Any = None) 
         )  # fmt: skip
         for line, i in enumerate(np.intersect1d(cut, named)):
             ax.annotate(
-                f"ends at {excess[-1, i]:.3g}", (exits[i], ceiling), (6, -12 - 10 * line),
-                textcoords="offset points", color=colours[i], fontsize="small",
+                f"ends at {excess[-1, i]:.3g}", (exits[i], ceiling),
+                (6, -12 - 10 * line), textcoords="offset points", color=colours[i],
+                fontsize="small",
             )  # fmt: skip
     ax.set(xlim=(edges[0], edges[-1]), ylabel="Cumulative loss above the mixture's")
     return _with_legend(ax, handles)

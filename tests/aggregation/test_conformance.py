@@ -9,7 +9,12 @@ from sklearn.utils.estimator_checks import (
 from skherd import aggregation
 
 CLASSES = [getattr(aggregation, name) for name in aggregation.__all__]
+CLASSES.remove(aggregation.PanelAggregator)  # it takes frames alone
 ESTIMATORS = [kind() for kind in CLASSES if hasattr(kind, "fit")]
+ESTIMATORS += [
+    aggregation.ForecastAggregator(correct=True),
+    aggregation.MirrorDescentAggregator(correct=True),
+]
 
 
 @parametrize_with_checks(ESTIMATORS)

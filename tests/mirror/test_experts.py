@@ -122,3 +122,22 @@ def test_descent_averages_its_iterates_and_certifies_its_error(rule):
 def test_a_bad_gradient_is_named(gradient):
     with pytest.raises(ValueError, match=r"grad must return 2 .* step 0"):
         mirror_descent(lambda x: gradient, 2, n_steps=3)
+
+
+def test_a_masked_loss_or_gradient_is_missing():
+    losses = np.ma.masked_equal([1.0, -9999.0], -9999)
+    with pytest.raises(ValueError, match="expert 1"):
+        ExpertWeights(2).update(losses)
+    with pytest.raises(ValueError, match="grad must return"):
+        mirror_descent(lambda x: losses, 2, n_steps=3)
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [407, 512]])
+def test_labelled_losses_must_keep_their_order(labels):
+    table = pd.DataFrame([[0.0, 1.0]], columns=labels)
+    first = ExpertWeights(2).update(table)
+    by_prior = ExpertWeights(2, prior=table.iloc[0] + 1)
+    for experts in first, by_prior:
+        for swapped in table[labels[::-1]], table.iloc[0][labels[::-1]]:
+            with pytest.raises(ValueError, match="in that order"):
+                experts.update(swapped)

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
-from skherd import ForecastAggregator, MirrorDescentClassifier
-from skherd.plot import plot_losses, plot_weights
+from skherd import ForecastAggregator, MirrorDescentClassifier, PanelAggregator
+from skherd.plot import plot_forecast, plot_losses, plot_weights
 
 both_plots = pytest.mark.parametrize("plot", [plot_weights, plot_losses])
 
@@ -86,3 +86,77 @@ def test_what_cannot_be_drawn_says_why(plot):
         plot(ForecastAggregator().fit([[1, 2]], [1]))
     with pytest.raises(TypeError, match="aggregator"):
         plot([0.5, 0.5])
+
+
+@pytest.mark.parametrize("plot", [plot_weights, plot_losses, plot_forecast])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2024-03-01", periods=600, freq="h", tz="Asia/Tokyo"),
+        pd.period_range("2024-03-01", periods=600, freq="D"),
+        pd.date_range("2024-03-01", periods=600).date,
+    ],
+    ids=["zoned", "periods", "dates"],
+)
+def test_dates_stand_on_the_axis_and_a_dollar_is_no_maths(plot, index):
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    frame = pd.DataFrame(rows, index, ["price_$_in_$", "b"])
+    ax = plot(ForecastAggregator(store_history=True).fit(frame, rows.mean(axis=1)))
+    ax.figure.canvas.draw()
+    first = dates.num2date(ax.get_xlim()[0], getattr(index, "tz", None))
+    assert (first.year, first.month, first.day, first.hour) == (2024, 3, 1, 0)
+    assert plot is plot_forecast or "price_$_in_$" in legend(ax)
+
+
+def test_a_curve_that_is_cut_off_is_marked_with_its_end():
+    forecasts = np.random.default_rng(0).normal(size=(100, 4)) * [1, 1, 1, 50]
+    model = ForecastAggregator(store_history=True).fit(forecasts, np.zeros(100))
+    ax, end = plot_losses(model), 100 * (model.member_losses_[3] - model.loss_)
+    assert [text.get_text() for text in ax.texts] == [f"ends at {end:.3g}"]
+    assert ax.collections[0].get_offsets()[0, 1] == ax.get_ylim()[1] < end
+
+
+def test_the_forecast_is_drawn_as_issued_and_a_wild_outcome_sets_no_scale():
+    rng = np.random.default_rng(0)
+    forecasts, y = rng.normal(size=(200, 2)), rng.normal(size=200)
+    y[150], model = -9999, ForecastAggregator(store_history=True)
+    issued, bounds = model.partial_fit_predict(forecasts, y, return_interval=0.9)
+    ax = plot_forecast(model)
+    assert_allclose([line.get_ydata() for line in ax.lines], [y, issued])
+    band, _, below = ax.collections
+    assert band.get_paths()[0].vertices[:, 1].max() == bounds[2:].max()
+    assert below.get_offsets().tolist() == [[150, ax.get_ylim()[0]]]
+    assert ax.get_ylim()[0] > -10
+
+
+@pytest.mark.parametrize(
+    "levels", [[0.5], [0.1, 0.5, 0.9]], ids=["points", "quantiles"]
+)
+def test_a_panel_is_drawn_by_series_or_whole(levels):
+    keys = pd.MultiIndex.from_product([["north", "south"], range(6), [1, 2], levels])
+    frame = keys.to_frame(index=False, name=["unique_id", "cutoff", "ds", "level"])
+    frame["ds"] += frame["cutoff"]
+    frame["y"] = frame["ds"] * np.where(frame["unique_id"] == "north", 1.0, 10.0)
+    frame["a"], frame["b"] = frame["y"] + frame["level"], frame["y"] - frame["cutoff"]
+    model = PanelAggregator(
+        experts=["a", "b"],
+        quantile_col="level" if levels[1:] else None,
+        store_history=True,
+    )
+    frame["p"] = model.partial_fit_predict(frame)
+    newest = frame[frame["level"] == 0.5].groupby(["unique_id", "ds"])["p"].last()
+    assert_allclose(
+        plot_forecast(model, series="south").lines[1].get_ydata(), newest["south"]
+    )
+    assert_allclose(
+        plot_forecast(model).lines[1].get_ydata(), newest.groupby("ds").sum()
+    )
+    losses = model.summary()["loss"]
+    assert plot_losses(model).lines[0].get_ydata()[-1] == pytest.approx(
+        len(frame) * (losses[0] - losses[-1])
+    )
+    assert legend(plot_weights(model, series="north")) == {"a", "b"}
+    with pytest.raises(ValueError, match="series='west'"):
+        plot_weights(model, series="west")
+    with pytest.raises(ValueError, match="PanelAggregator"):
+        plot_weights(fitted(20, ["a", "b"]), series="north")

@@ -3,8 +3,14 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from skherd import ForecastAggregator, MirrorDescentAggregator, MirrorDescentClassifier
+from skherd import (
+    ForecastAggregator,
+    MirrorDescentAggregator,
+    MirrorDescentClassifier,
+    PanelAggregator,
+)
 from skherd.aggregation import RunningDiscriminant, RunningRidge
 from skherd.metrics import hindsight
 from skherd.mirror import (
@@ -13,6 +19,7 @@ from skherd.mirror import (
     DualAveraging,
     ExpertWeights,
     FixedShare,
+    Leader,
     MLPol,
     Multiscale,
     mirror_descent,
@@ -57,6 +64,42 @@ def resume_experts(experts):
     return np.r_[experts.weights, experts.regret, [experts.choose() for _ in range(9)]]
 
 
+def resume_stages(model):
+    issued = model.partial_fit_predict(
+        SLEEPY[FUTURE], Y[FUTURE], blocks=DAYS[FUTURE], return_interval=0.8
+    )
+    return np.r_[np.c_[issued].ravel(), *summed_up(model)]
+
+
+def resume_batch_stages(model):
+    return np.c_[model.predict(X[FUTURE], return_interval=0.8)].ravel()
+
+
+def long_frame(rows):
+    """Two series, whose windows of two rows overlap."""
+    cutoffs = ROWS // 4
+    times, names = cutoffs + 1 + ROWS % 2, np.array(["a", "a", "b", "b"] * 10)
+    keys = {"unique_id": names, "cutoff": cutoffs, "ds": times, "y": np.sin(times)}
+    experts = SLEEPY - Y[:, None] + np.sin(times)[:, None]
+    return pd.DataFrame(experts, columns=list("uvw")).assign(**keys, level=0.7)[rows]
+
+
+def start_panel(**options):
+    model = PanelAggregator(experts=["u", "v"], store_history=True, **options)
+    return model.fit(long_frame(PAST))
+
+
+def resume_panel(model):
+    issued = model.set_params(experts=list("uvw")).partial_fit_predict(
+        long_frame(FUTURE)
+    )
+    return np.r_[issued, model.n_waiting_, fields(model.history_), *summed_up(model)]
+
+
+def summed_up(model):
+    return np.nan_to_num([*model.summary().values()][1:])
+
+
 def fields(result):
     added = {"intervals", "index", "series", "cutoff", "quantile"}  # since format 1
     kept = [value for name, value in vars(result).items() if name not in added]
@@ -69,6 +112,7 @@ RULES = [
     BOA(),
     DualAveraging(horizon=40),
     FixedShare(0.5, share=0.1),
+    Leader(),
     MLPol(),
     Multiscale(memories=(3, 30)),
 ]
@@ -84,6 +128,14 @@ CASES = {
         ),
         resume_with_history,
     ),
+    "forecast_stages": (partial(start_forecasts, "auto", correct=True), resume_stages),
+    "batch_stages": (
+        lambda: MirrorDescentAggregator(cv=2, correct=True).fit(X[PAST], Y[PAST]),
+        resume_batch_stages,
+    ),
+    "panel_pooled": (partial(start_panel, delay=1, correct=True), resume_panel),
+    "panel_leader": (partial(start_panel, rule="leader"), resume_panel),
+    "panel_quantiles": (partial(start_panel, quantile_col="level"), resume_panel),
     "AggregationHistory": (
         lambda: ForecastAggregator(store_history=True).fit(X[PAST], Y[PAST]).history_,
         fields,

@@ -22,6 +22,7 @@ from sklearn.base import clone
 import skherd
 from skherd._storage import Stored, with_defaults
 from skherd.frank_wolfe import BPCG
+from skherd.mirror import Rule
 
 HERE = Path(__file__).parent
 NEWEST = HERE / "format_2"
@@ -93,7 +94,7 @@ def test_every_case_and_every_public_class_is_frozen():
     paths = list(NEWEST.glob("*.pickle"))
     assert {path.stem for path in paths} == set(CASES)
     frozen = {item for path in paths for _, item in named_objects(path.read_bytes())}
-    assert not PUBLIC_CLASSES - frozen
+    assert PUBLIC_CLASSES - frozen == {Rule}  # which only users' subclasses make
 
 
 @pytest.mark.parametrize(

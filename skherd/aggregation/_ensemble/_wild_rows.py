@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from skherd._validation import Floats
 
-GAP, MIN_DISTINCT, N_REMEMBERED = 10, 20, 100
+GAP, MIN_DISTINCT = 10, 20
+N_REMEMBERED, N_ENDS = 100, 10  # values of each column, and those at either end
 
 
 def find_wild_rows(table: Floats, seen: Floats) -> tuple[NDArray[np.bool_], Floats]:
@@ -19,9 +20,15 @@ def find_wild_rows(table: Floats, seen: Floats) -> tuple[NDArray[np.bool_], Floa
     wild, sketch = np.zeros(len(table), bool), np.empty((N_REMEMBERED, table.shape[1]))
     for j, column in enumerate(table.T):
         values = np.unique(np.append(column, seen[:, j]) if len(seen) else column)
-        sketch[:, j] = values[np.linspace(0, len(values) - 1, N_REMEMBERED).astype(int)]
         if len(values) >= MIN_DISTINCT:
-            wild |= (column > _highest(values)) | (-column > _highest(-values[::-1]))
+            low, high = -_highest(-values[::-1]), _highest(values)
+            is_beyond = (column < low) | (column > high)
+            wild |= is_beyond
+            if not is_beyond.any():  # only a run of wild values may become the norm
+                values = values[(low <= values) & (values <= high)]
+        last, ends = len(values) - 1, np.arange(N_ENDS)
+        kept = np.r_[ends, np.linspace(0, last, N_REMEMBERED - 2 * N_ENDS), last - ends]
+        sketch[:, j] = values[kept.astype(int).clip(0, last)]
     return wild, sketch
 
 

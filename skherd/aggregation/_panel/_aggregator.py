@@ -312,7 +312,7 @@ class PanelAggregator(Stored, BaseEstimator):
         afresh: bool = False,
         keep_weights: bool = False,
     ) -> Issued:
-        """Forecast a frame's rows. Only at the very end, to `keep` them, is anything set."""
+        """Forecast a frame's rows. Nothing is set until the end, to `keep` them."""
         levels = check_levels(return_interval)
         if len(levels) and self.quantile_col is not None:
             raise ValueError(
@@ -362,8 +362,8 @@ class PanelAggregator(Stored, BaseEstimator):
         outcomes = frame.outcomes(y)
         if isinstance(self._loss(), PercentageError) and not outcomes.all():
             raise ValueError(
-                f"Column {self.target_col!r} is 0 in row {(outcomes == 0).argmax()}, where "
-                "a percentage error has no meaning. Give NaN, or choose another loss."
+                f"Column {self.target_col!r} is 0 in row {(outcomes == 0).argmax()}, "
+                "where a percentage error has no meaning. Give NaN, or change the loss."
             )
         return outcomes
 

@@ -1,0 +1,141 @@
+"""The screen, the correction and the intervals of the estimators that train members."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
+from sklearn.model_selection import cross_val_predict
+from sklearn.tree import DecisionTreeRegressor
+
+from skherd import MirrorDescentAggregator, MirrorDescentClassifier
+from skherd.aggregation._ensemble._wild_rows import find_wild_rows
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(2000, 3))
+Y = X @ [3, 2, 1] + np.sin(3 * X[:, 0]) + 0.5 * rng.normal(size=2000)
+MEMBERS = [
+    ("ridge", Ridge(900)),
+    ("tree", DecisionTreeRegressor(max_depth=4, random_state=0)),
+]
+TRAIN, TEST = slice(1000), slice(1000, None)
+
+
+def out_of_fold(rows=TRAIN):
+    return np.column_stack([cross_val_predict(m, X[rows], Y[rows]) for _, m in MEMBERS])
+
+
+def test_a_corrected_batch_fit_is_all_but_stacking():
+    model = MirrorDescentAggregator(MEMBERS, correct=True).fit(X[TRAIN], Y[TRAIN])
+    table = np.column_stack([member.predict(X[TEST]) for member in model.estimators_])
+    stacked = LinearRegression().fit(out_of_fold(), Y[TRAIN]).predict(table)
+    assert_allclose(model.predict(X[TEST]), stacked, atol=0.03 * Y.std())
+    assert np.std(table @ model.weights_ - stacked) > 0.1 * Y.std()
+
+
+@pytest.mark.parametrize("level", [0.2, 0.9])
+def test_a_corrected_batch_quantile_has_its_level(level):
+    model = MirrorDescentAggregator(
+        MEMBERS, loss="quantile", quantile=level, correct=True
+    )
+    below = Y[TEST] <= model.fit(X[TRAIN], Y[TRAIN]).predict(X[TEST])
+    assert below.mean() == pytest.approx(level, abs=0.04)
+
+
+def test_batch_intervals_are_quantiles_of_the_out_of_fold_errors():
+    model = MirrorDescentAggregator(MEMBERS).fit(X[TRAIN], Y[TRAIN])
+    predictions, bounds = model.predict(X[:2], return_interval=[0.5, 0.9])
+    errors = Y[TRAIN] - out_of_fold() @ model.weights_
+    expected = np.quantile(errors, [[0.25, 0.75], [0.05, 0.95]])
+    assert_allclose(bounds - predictions[:, None, None], [expected] * 2, atol=0.02)
+
+
+def test_a_stream_gives_intervals_once_a_member_is_fitted():
+    model = MirrorDescentAggregator(batch_size=50, correct=True)
+    bounds = model.partial_fit_predict(X, Y, return_interval=0.8)[1]
+    assert np.isnan(bounds[:50]).all()
+    is_covered = (bounds[:, 0] <= Y) & (bounds[:, 1] >= Y)
+    assert is_covered[200:].mean() == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("row", [0, 500])
+@pytest.mark.parametrize("column", [0, 3], ids=["X", "y"])
+def test_one_wild_row_does_not_ruin_the_default_members(column, row, method):
+    table, model = np.c_[X, Y][TRAIN], MirrorDescentAggregator(batch_size=100)
+    clean = model.fit(X[TRAIN], Y[TRAIN]).score(X[TEST], Y[TEST])
+    table[row, column], model = -9999, MirrorDescentAggregator(batch_size=100)
+    with pytest.warns(UserWarning, match=f"Row {row} holds a value far"):
+        getattr(model, method)(table[:, :3], table[:, 3])
+    assert model.score(X[TEST], Y[TEST]) > clean - 0.01
+    unscreened = model.set_params(screen=False).fit(table[:, :3], table[:, 3])
+    assert unscreened.score(X[TEST], Y[TEST]) < clean - 0.1
+
+
+def test_nor_the_classifiers_nor_a_users_learner():
+    wild = np.where(np.arange(2000) == 990, -9999, 0)[TRAIN]
+    classifier = MirrorDescentClassifier(batch_size=1000)
+    regressor = MirrorDescentAggregator(
+        [("sgd", SGDRegressor(random_state=0))], batch_size=100
+    )
+    with pytest.warns(UserWarning, match="Row 990"):
+        classifier.fit(X[TRAIN] + np.outer(wild, [1, 0, 0]), Y[TRAIN] > 0)
+    with pytest.warns(UserWarning, match="Row 990"):
+        regressor.partial_fit(X[TRAIN], Y[TRAIN] + wild)
+    assert classifier.score(X[TEST], Y[TEST] > 0) > 0.9
+    assert regressor.score(X[TEST], Y[TEST]) > 0.9
+
+
+def test_after_a_batch_fit_a_glitch_sleeps_but_an_extrapolation_does_not():
+    class Glitchy(LinearRegression):
+        def predict(self, X):
+            return np.where(X[:, 1] == 0, -9999, super().predict(X))
+
+    trees = [(f"tree{d}", DecisionTreeRegressor(max_depth=d)) for d in (4, 5)]
+    members = [("line", FrozenEstimator(Glitchy().fit(X, Y))), *trees]
+    glitch, far = (
+        MirrorDescentAggregator(members)
+        .fit(X, Y)
+        .predict(np.array([[0, 0, 0], [15, 1, 0]]))
+    )
+    assert abs(glitch) < 3
+    assert far > 35
+
+
+@given(seed=st.integers(0, 999), size=st.integers(1, 3000))
+def test_tails_dummies_and_drifts_are_not_wild(seed, size):
+    rng = np.random.default_rng(seed)
+    table = np.c_[
+        rng.lognormal(size=size), rng.random(size) < 0.001, np.arange(size) ** 2
+    ]
+    wild, sketch = find_wild_rows(table[: size // 2 + 1], np.empty(0))
+    assert not wild.any()
+    assert not find_wild_rows(table[size // 2 :], sketch)[0].any()
+
+
+def test_a_lasting_change_of_units_is_soon_accepted():
+    sketch, verdicts = find_wild_rows(X, np.empty(0))[1], []
+    for row in 1e6 + X[:30]:
+        wild, sketch = find_wild_rows(row[None], sketch)
+        verdicts.append(wild[0])
+    assert verdicts[0]
+    assert not any(verdicts[15:])
+
+
+def test_glitches_that_come_apart_are_never_accepted():
+    sketch = find_wild_rows(X, np.empty(0))[1]
+    for row in X[:30]:
+        wild, sketch = find_wild_rows(1e6 + row[None], sketch)
+        assert wild[0]
+        sketch = find_wild_rows(row[None], sketch)[1]
+
+
+@pytest.mark.parametrize("rule", ["auto", "leader"])
+def test_the_classifier_has_a_summary_under_any_rule(rule):
+    model = MirrorDescentClassifier(rule=rule, batch_size=50)
+    summary = model.partial_fit(X, Y > 0, classes=[False, True]).summary()
+    assert summary["name"] == ["light", "medium", "strong", "mean", "mixture"]
+    assert summary["loss"][-1] == model.loss_ < summary["loss"][-2]
+    assert summary["mean_weight"][2] < 0.1

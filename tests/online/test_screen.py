@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skherd import ForecastAggregator
+
+N_ROWS = 1500
+Y = 100 + 20 * np.sin(np.arange(N_ROWS) / 4)
+F = Y[:, None] + np.random.default_rng(0).normal(size=(N_ROWS, 3)) * [1, 2, 5]
+SETTINGS = [
+    {},
+    {"block_size": 24, "delay": 12, "correct": True},
+    {"rule": "boa", "screen": True},
+    {"loss": "absolute_percentage_error"},
+]
+
+
+def errors(forecasts, readings, truth=Y, **settings):
+    issued = ForecastAggregator(**settings).partial_fit_predict(forecasts, readings)
+    return issued - truth
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def changed(array, where, factor=1.0, value=None):
+    array = array.copy()
+    array[where] = array[where] * factor if value is None else value
+    return array
+
+
+FAULTS = {
+    "a code": (changed(F, (500, 0), value=-9999), Y),
+    "a huge cell": (changed(F, (500, 0), value=1e300), Y),
+    "a code in most columns": (changed(F, (500, slice(2)), value=-9999), Y),
+    "a zero": (changed(F, (500, 0), value=0), Y),
+    "a day in other units": (changed(F, (slice(500, 524), 0), 1000), Y),
+    "an expert in larger units": (np.c_[F, 1000 * F[:, 0]], Y),
+    "an expert in smaller units": (np.c_[F, F[:, 0] / 1000], Y),
+    "an outcome": (F, changed(Y, 500, 1000)),
+    "the first outcome": (F, changed(Y, 0, 1000)),
+    "a huge outcome": (F, changed(Y, 500, value=-1e300)),
+}
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wild_value_does_no_harm(fault, settings):
+    # Until the first outcome is due, only a value that is far indeed can be told.
+    clean = rms(errors(F, Y, **settings)[48:])
+    assert rms(errors(*FAULTS[fault], **settings)[48:]) < 1.15 * clean
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_a_row_that_is_all_wild_teaches_nothing(settings):
+    after = errors(changed(F, 500, value=-9999), Y, **settings)[501:]
+    assert rms(after) < 1.02 * rms(errors(F, Y, **settings)[501:])
+
+
+def test_a_named_rule_is_screened_only_on_request():
+    wild = FAULTS["a code"]
+    assert rms(errors(*wild, rule="boa")) > 50 * rms(
+        errors(*wild, rule="boa", screen=True)
+    )
+
+
+@pytest.mark.compiled
+def test_wild_values_are_counted_and_scored_as_given():
+    forecasts, readings = (
+        changed(F[2:92], (50, 1), value=-9999),
+        changed(Y[2:92], 88, 50),
+    )
+    model = ForecastAggregator(delay=5, store_history=True)
+    issued = model.partial_fit_predict(forecasts, readings)
+    summary = model.summary()
+    assert summary["n_screened"].tolist() == [0, 1, 0, 0, 1]
+    assert model.history_.weights[50, 1] == 0
+    every = np.c_[forecasts, forecasts.mean(axis=1), issued]
+    assert_allclose(summary["loss"], np.mean((every - readings[:, None]) ** 2, axis=0))
+
+
+@pytest.mark.parametrize("late", [{}, {"block_size": 24}], ids=str)
+def test_a_jump_that_one_expert_foresees_is_followed_but_not_its_next_glitch(late):
+    y = Y + 5000 * (np.arange(N_ROWS) >= 500)
+    forecasts = np.c_[F[:, 0] + y - Y, F[:, 1:], F[:, 1:] + 1]
+    forecasts[1000, 0] = 1e7
+    missed = np.abs(errors(forecasts, y, y, **late))
+    assert missed[600:1000].max() < 100
+    assert np.median(missed[1100:]) < 100
+    assert missed[1000] < 6000
+
+
+def test_a_jump_that_nobody_foresees_is_learned_by_the_correction():
+    y = Y + 300 * (np.arange(N_ROWS) >= 500)
+    assert rms(errors(F, y, y, correct=True)[1000:]) < 10
+
+
+def test_an_expert_who_is_always_right_is_not_outvoted():
+    y = np.random.default_rng(1).normal(size=N_ROWS)
+    summary = ForecastAggregator().fit(np.c_[y, 0 * y, 0 * y + 0.01], y).summary()
+    assert summary["n_screened"][0] <= 1
+
+
+def test_a_series_of_zeros_may_wake():
+    y = np.where(np.arange(N_ROWS) % 50 == 49, 40.0, 0.0) * (np.arange(N_ROWS) > 200)
+    assert rms(errors(np.c_[y, 0 * y, 0 * y], y, y)[300:]) < 0.1
+
+
+@given(st.lists(st.integers(-3, 3), min_size=3, max_size=12))
+def test_the_first_row_is_judged_by_its_median_and_deviation(powers):
+    row = 10.0 ** np.array(powers)
+    distances = np.abs(row - np.median(row))
+    limit = max(10 * np.median(distances) or np.inf, np.median(row) / 2)
+    model = ForecastAggregator(store_history=True).fit([row], [1.0])
+    assert_array_equal(model.history_.weights[0] > 0, distances <= limit)
