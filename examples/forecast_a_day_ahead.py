@@ -58,11 +58,11 @@ readings["2014-10-02":"2014-10-02"] = np.nan  # a meter fails
 
 mixture = ForecastAggregator(block_size=48, correct=True, store_history=True)
 for day, table in forecasts.groupby(forecasts.index.date):
-    # At midnight: the day's forecast, and its interval.
-    expected, bounds = mixture.predict(table, return_interval=0.9)
-    # A day later: its readings. One that is missing has a weight of 0.
+    # No forecast sees an outcome of its own day. A missing one has a weight of 0.
     seen = readings[table.index]
-    mixture.partial_fit(table, seen, sample_weight=seen.notna())
+    expected, bounds = mixture.partial_fit_predict(
+        table, seen, seen.notna(), return_interval=0.9
+    )
     if str(day) == "2014-08-15":
         joblib.dump(mixture, "mixture.joblib")
         mixture = joblib.load("mixture.joblib")
@@ -72,9 +72,8 @@ summary = pd.DataFrame(mixture.summary()).set_index("name")
 summary["RMSE, MW"] = 1000 * summary.pop("loss") ** 0.5
 print(summary.round(2).to_string(na_rep=""))
 low, high = mixture.history_.intervals.T
-print(
-    f"The 90% intervals covered {readings.between(low, high)[readings.notna()].mean():.1%}."
-)
+covered = readings.between(low, high)[readings.notna()].mean()
+print(f"The 90% intervals covered {covered:.1%} of the readings.")
 print(f"On {day} at 18:00: {expected[36]:.2f} GW, within {bounds[36].round(2)}.")
 
 figure, axes = pyplot.subplots(3, figsize=(9, 9), layout="constrained")

@@ -1,7 +1,7 @@
 """Run a daily job that mixes forecasts of many shops, and restarts from a pickle.
 
 Readings come up to three days late, and some never do. A new model joins on day 30, a
-shop opens on day 40, and each day's job starts afresh from the file that the last saved.
+shop opens on day 40, and each day's job starts afresh from the last one's file.
 """
 
 from pathlib import Path

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +50,26 @@ def test_imports_follow_the_arrows():
     for path in SOURCE.rglob("*.py"):
         part = path.relative_to(SOURCE).with_suffix("").parts[0]
         assert set(imported_parts(path)) <= ARROWS[part] | SHARED | {part}, path
+
+
+def test_packages_meet_at_their_init():
+    for path in SOURCE.rglob("*.py"):
+        own = path.relative_to(SOURCE).parts[0]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            top, *inner = (getattr(node, "module", None) or "").split(".")
+            assert top != "skherd" or len(inner) < 2 or inner[0] == own, path
+
+
+def test_the_guide_to_contributing_lists_the_same_arrows():
+    page = (Path(__file__).parents[1] / "docs/contributing.md").read_text("utf-8")
+    listed = {
+        name: set(re.findall(r"`(\w+)`", imports))
+        for names, imports in re.findall(
+            r"^\| (`\w+`(?:, `\w+`)*) \|.*\|(.*)\|$", page, re.M
+        )
+        for name in re.findall(r"\w+", names)
+    }
+    assert listed == {k: v for k, v in ARROWS.items() if k not in {*SHARED, "__init__"}}
 
 
 def test_importing_needs_no_extra():

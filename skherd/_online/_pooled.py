@@ -7,6 +7,7 @@ sums them first, and adds that sum to R and its square to V.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,10 @@ REGRET, VARIANCE, SEEN, ROUND = range(4)
 KEPT = 0.97  # of R and V, in each round
 
 
+# What a row keeps: the forecast that was issued, and the two that it blends.
+ISSUED, WEIGHTED, PLAIN = range(3)
+
+
 @dataclass(frozen=True)
 class Pooled:
     """The rule that `PanelAggregator` calls "pooled"."""
@@ -34,30 +39,33 @@ class Pooled:
     def _allocate(self, sizes: Sizes) -> State:
         cell = np.zeros((4, sizes.n_experts))
         return {
-            # The sum of the experts' absolute errors, and their count.
+            # `errors` holds the sum of the experts' absolute errors, and their count.
             "rule": {"own": cell, "errors": np.zeros(2)},
-            f"{SHARED}rule": {"common": np.zeros((1 + sizes.period, *cell.shape))},
+            f"{SHARED}rule": {
+                "common": np.zeros((1 + sizes.period, *cell.shape)),
+                # The two sums of a regression of our error on our gap to the mean.
+                "shrinkage": np.zeros(2),
+            },
         }
 
     def _run(self, batch: Batch, state: State) -> tuple[Floats, Floats]:
         # A regret has the loss's units: this power of the series' own.
         power = {SquaredError: 2, PercentageError: 0}.get(type(self.loss), 1)
-        common = state[f"{SHARED}rule"]["common"][0]
-        mixtures = column(batch.table, "rule", 1)
-        weights, share = np.ones(batch.forecasts.shape), 0.5
-        # A quantile's levels must share their weights, and each says less of a series.
-        if not isinstance(self.loss, QuantileLoss):
+        shared = [state[f"{SHARED}rule"][name][0] for name in ("common", "shrinkage")]
+        mixtures = column(batch.table, "rule", 3)
+        weights = np.ones(batch.forecasts.shape)
+        is_point = not isinstance(self.loss, QuantileLoss)
+        if is_point:  # a quantile's levels must share their weights
             issued = batch.events["row"][batch.events["issues"]]
-            weights[issued], share = _agreement(batch.forecasts.take(issued, 0)), 1.0
-        scores = np.empty((len(common) + 2, len(batch.prior)))
-        _run(
-            *batch[:6], power, share, mixtures, weights, scores, common, **state["rule"]
-        )
-        return mixtures[:, 0], weights
+            weights[issued] = _agreement(batch.forecasts.take(issued, axis=0))
+        scores = np.empty((len(shared[0]) + 2, len(batch.prior)))
+        arrays: Any = [*batch[:6], mixtures, weights, scores, *shared]
+        _run(power, is_point, *arrays, **state["rule"])
+        return mixtures[:, ISSUED].copy(), weights
 
 
 def _agreement(forecasts: Floats) -> Floats:
-    """Return 1 / (1 + d^2), for d the distance from the median over its mean.
+    """Return 1 / (1 + d^2), for d the distance from the median over twice its mean.
 
     On a short series, that says more of its error than its expert's record does.
     """
@@ -66,16 +74,17 @@ def _agreement(forecasts: Floats) -> Floats:
     n_awake = (~np.isnan(forecasts) @ ones).astype(np.intp)
     medians = (ordered[rows, n_awake // 2] + ordered[rows, (n_awake - 1) // 2]) / 2
     distances = np.fmax(np.abs(forecasts - medians[:, None]), 0)
-    units = np.maximum(distances @ ones / n_awake, 1e-13 * np.abs(medians))
+    units = np.maximum(2 * distances @ ones / n_awake, 1e-13 * np.abs(medians))
     return 1 / (1 + (distances / np.where(units > 0, units, 1)[:, None]) ** 2)
 
 
 @loop
 def _run(
+    power: int, is_point: bool,
     events: Events, forecasts: Floats, hindsight: Floats, outcomes: Floats,
-    sample_weight: Floats, coefficients: Floats, power: int, series_share: float,
+    sample_weight: Floats, coefficients: Floats,
     mixtures: Floats, weights: Floats, scores: Floats,
-    common: Floats, own: Floats, errors: Floats,
+    common: Floats, shrinkage: Floats, own: Floats, errors: Floats,
 ) -> None:  # fmt: skip
     """Follow the events. Those of a round stand together, sorted by lane.
 
@@ -86,13 +95,14 @@ def _run(
         event = events[e]
         if event["learns"]:
             end = e + event["round_size"]
+            shrinkage[0], shrinkage[1] = KEPT * shrinkage[0], KEPT * shrinkage[1]
             while e < end:
                 lane, stop = events[e]["lane"], e + 1
                 while stop < end and events[stop]["lane"] == lane:
                     stop += 1
                 _gather(
                     events[e:stop], hindsight, outcomes, sample_weight, coefficients,
-                    power, mixtures, common, own[lane], errors[lane],
+                    power, mixtures, common, shrinkage, own[lane], errors[lane],
                 )  # fmt: skip
                 _close_round(own[lane])
                 e = stop
@@ -110,8 +120,11 @@ def _run(
         t = event["row"]
         for i in range(forecasts.shape[1]):
             total = scores[0, i] + scores[1 + event["lead"], i]
-            scores[-2, i] = total + series_share * scores[-1, i]
-        mixtures[t, 0] = _mix(forecasts[t], scores[-2], weights[t])
+            scores[-2, i] = total + (1.0 if is_point else 0.5) * scores[-1, i]
+        # Among equal experts, weights are noise. Then the plain mean takes over.
+        asked = shrinkage[0] / shrinkage[1] if is_point and shrinkage[1] > 1e-20 else 0
+        share = min(max((asked - 0.2) / 0.8, 0.0), 1.0)
+        _mix(forecasts[t], scores[-2], share, weights[t], mixtures[t])
         e += 1
 
 
@@ -119,7 +132,7 @@ def _run(
 def _gather(
     events: Events, forecasts: Floats, outcomes: Floats, sample_weight: Floats,
     coefficients: Floats, power: int, mixtures: Floats,
-    common: Floats, own: Floats, errors: Floats,
+    common: Floats, shrinkage: Floats, own: Floats, errors: Floats,
 ) -> None:  # fmt: skip
     """Add one series' regrets in a round to its own cell and to the common ones."""
     total, count = 0.0, 0
@@ -135,8 +148,13 @@ def _gather(
         t, lead = event["row"], 1 + event["lead"]
         if not (sample_weight[t] > 0 and unit > 1e-13 * abs(outcomes[t])):
             continue
-        mixed, noise = mixtures[t, 0], 1e-14 * abs(mixtures[t, 0])
+        mixed, noise = mixtures[t, ISSUED], 1e-14 * abs(mixtures[t, ISSUED])
         error = mixed - outcomes[t]
+        miss = (mixtures[t, WEIGHTED] - outcomes[t]) / unit
+        excess = (mixtures[t, WEIGHTED] - mixtures[t, PLAIN]) / unit
+        damped = excess / max(abs(error) / unit, 1.0)  # lest one large error decide
+        shrinkage[0] += damped * miss
+        shrinkage[1] += damped * excess
         side = coefficients[t, 1 if error > noise else 3 if error < -noise else 2]
         slope = (2 * coefficients[t, 0] * error + side) / unit**power
         for i in range(forecasts.shape[1]):
@@ -174,14 +192,20 @@ def _score(cell: Floats, scores: Floats, prefers_steady: bool) -> None:
 
 
 @step
-def _mix(row: Floats, scores: Floats, weights: Floats) -> float:
-    best, total, mixed = -math.inf, 0.0, 0.0
+def _mix(
+    row: Floats, scores: Floats, share: float, weights: Floats, mixtures: Floats
+) -> None:
+    """Weigh by the softmax of the scores, and give the plain mean its share."""
+    best, total, weighted, plain, count = -math.inf, 0.0, 0.0, 0.0, 0
     for i in range(len(row)):
-        best = best if math.isnan(row[i]) else max(best, scores[i])
+        if not math.isnan(row[i]):
+            best, plain, count = max(best, scores[i]), plain + row[i], count + 1
     for i in range(len(row)):
         weights[i] *= 0.0 if math.isnan(row[i]) else math.exp(scores[i] - best)
         total += weights[i]
+        weighted += weights[i] * row[i] if weights[i] else 0.0
     for i in range(len(row)):
-        weights[i] /= total
-        mixed += weights[i] * row[i] if weights[i] else 0.0
-    return mixed
+        if not math.isnan(row[i]):
+            weights[i] = (1 - share) / total * weights[i] + share / count
+    mixtures[WEIGHTED], mixtures[PLAIN] = weighted / total, plain / count
+    mixtures[ISSUED] = (1 - share) * mixtures[WEIGHTED] + share * mixtures[PLAIN]

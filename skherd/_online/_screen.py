@@ -25,6 +25,7 @@ ERROR, N_ERRORS, LAST, CHANGE, N_LEARNED, N_CLIPPED = range(6)
 FAR_FROM_OTHERS = 10  # times the consensus's error and the experts' spread
 FAR_FROM_QUANTILES = 30  # in its place: sound forecasts of a tail differ more
 FAR_FROM_PAST = 100  # times that error and the outcome's change
+SUSPICION = 3  # how much nearer the limit is for an expert who has just been wild
 OUTCOME_MARGIN = 5  # times that error
 MEMORY = 100
 OVERFLOW = 1e150  # to issue an error whose square overflows is refused, not hidden
@@ -32,6 +33,7 @@ OVERFLOW = 1e150  # to issue an error whose square overflows is refused, not hid
 
 def start(sizes: Sizes) -> State:
     """Return one lane's state before the first row."""
+    # A negative allowance marks an expert whose last forecast was wild.
     return {"screen": zeros(6, "record") | zeros(sizes.n_experts, "allowance")}
 
 
@@ -62,16 +64,18 @@ def without_wild(forecasts: Floats, error: float) -> Floats:
     """Screen rows that come in no order, given the consensus's usual error."""
     record, verdicts = np.zeros((1, 6)), np.zeros(forecasts.shape, np.int8)
     record[0, [ERROR, N_ERRORS]] = error, MEMORY
-    _judge_all(forecasts, record, verdicts, np.empty(forecasts.shape[1] + 1))
+    _judge_all(forecasts, record, verdicts, np.zeros((2, forecasts.shape[1] + 1)))
     return np.where(verdicts == NEAR, forecasts, np.nan)
 
 
 @loop
 def _judge_all(
-    forecasts: Floats, record: Floats, verdicts: NDArray, votes: Floats
+    forecasts: Floats, record: Floats, verdicts: NDArray, space: Floats
 ) -> None:
     for t in range(len(forecasts)):
-        _judge(FAR_FROM_OTHERS, forecasts[t], record[0], votes, verdicts[t])
+        _judge(
+            FAR_FROM_OTHERS, forecasts[t], record[0], space[0], space[1], verdicts[t]
+        )
 
 
 @loop
@@ -84,7 +88,9 @@ def _run(
     for event in events:
         t, lane = event["row"], event["lane"]
         if event["issues"]:
-            centres[t, 0] = _judge(far, forecasts[t], record[lane], votes, verdicts[t])
+            centres[t, 0] = _judge(
+                far, forecasts[t], record[lane], allowance[lane], votes, verdicts[t]
+            )
             for i in range(n):
                 is_allowed = abs(forecasts[t, i] - centres[t, 0]) <= allowance[lane, i]
                 if verdicts[t, i] == SCREENED and is_allowed:
@@ -101,10 +107,12 @@ def _run(
                     # With no allowance, an expert who alone foresees a jump would be
                     # silenced for good. With no limit, its next glitch would pass.
                     was_wild = abs(forecast - outcome) > wild
-                    allowance[lane, i] = 0 if was_wild else 3 * abs(forecast - centre)
+                    allowance[lane, i] = -1 if was_wild else 3 * abs(forecast - centre)
                     # A forecast that was merely poor must count against its expert.
                     if verdicts[t, i] == SCREENED and was_wild:
                         forecast = math.nan
+                elif allowance[lane, i] < 0 and abs(forecast - outcome) <= wild:
+                    allowance[lane, i] = 0
                 hindsight[t, i] = forecast
                 low = forecast if forecast < low else low
                 high = forecast if forecast > high else high
@@ -114,7 +122,12 @@ def _run(
 
 @step
 def _judge(
-    far: int, row: Floats, record: Floats, votes: Floats, verdicts: NDArray
+    far: int,
+    row: Floats,
+    record: Floats,
+    allowance: Floats,
+    votes: Floats,
+    verdicts: NDArray,
 ) -> float:
     """Mark the far forecasts, and return the consensus of the others."""
     error, last = _usual_error(record), record[LAST]
@@ -145,7 +158,8 @@ def _judge(
     if limit and not error:  # two that agree by chance must not outvote a third
         limit = max(limit, abs(centre) / 2)
     for i in range(len(row)):
-        if abs(row[i] - centre) > limit > 0:
+        # A screened expert earns no bad record that would hold it back, once it passed.
+        if abs(row[i] - centre) * (SUSPICION if allowance[i] < 0 else 1) > limit > 0:
             verdicts[i] = SCREENED
     return centre
 

@@ -108,6 +108,8 @@ def plot_losses(aggregator: Any, ax: Axes | None = None, *, series: Any = None) 
     excess = np.r_[np.zeros_like(excess[:1]), excess]
     named, others = _rank(history)
     ceiling = 4 * np.quantile(np.abs(excess[:, named]).max(axis=0), 0.5, method="lower")
+    peaks = excess.max(axis=0)  # a curve that nearly fits is drawn whole
+    ceiling = 1.02 * peaks.max(where=peaks < 2 * ceiling, initial=ceiling)
     is_above = excess > (ceiling or np.inf)
     colours = dict.fromkeys(others, _GREY) | dict(zip(named, _COLOURS, strict=False))
     handles = [

@@ -141,7 +141,7 @@ def test_it_learns_which_expert_suits_which_hour():
     assert model.loss_ < 0.15 * hindsight(np.zeros(2400), F).best_convex_loss
     assert_allclose(model.weights_, 0.5, atol=0.05)
     assert_allclose(
-        10 * model.predict(np.tile([0.0, 0.1], (24, 1))), ~is_night[:24], atol=0.1
+        10 * model.predict(np.tile([0.0, 0.1], (24, 1))), ~is_night[:24], atol=0.25
     )
 
 

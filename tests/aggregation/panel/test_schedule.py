@@ -42,6 +42,8 @@ def slow_pooled(frame, delay):
     series, leads = frame["unique_id"], frame["ds"] - frame["cutoff"]
     R, V, seen, errors, learned = {}, {}, {}, {}, np.zeros(len(frame), bool)
 
+    weighted, plain, moments = np.zeros(len(frame)), np.nanmean(X, axis=1), np.zeros(2)
+
     def score(cell):
         if not V.get(cell, np.zeros(3)).any():
             return np.zeros(3), np.ones(3)
@@ -52,12 +54,15 @@ def slow_pooled(frame, delay):
     for cutoff in np.unique(frame["cutoff"]):
         due = np.flatnonzero((frame["ds"] + delay <= cutoff) & ~learned)
         learned[due], sums = True, {}
+        moments *= 0.97 if len(due) else 1
         for name, rows in pd.Series(due).groupby(series[due].to_numpy()):
             own = np.abs(X[rows] - y[rows, None]).ravel()
             errors[name] = np.append(errors.get(name, []), own)
             unit = max(np.nanmean(errors[name]), np.nanmean(own) / 2)
             for t in rows:
                 r = np.nan_to_num(2 * (issued[t] - y[t]) * (issued[t] - X[t]) / unit**2)
+                gaps = (weighted[t] - np.array([y[t], plain[t]])) / unit
+                moments += gaps * gaps[1] / max(abs(issued[t] - y[t]) / unit, 1)
                 for cell in "all", name, leads[t]:
                     sums[cell] = sums.get(cell, 0) + r
                     seen[cell] = seen.get(cell, False) | ~np.isnan(X[t])
@@ -68,8 +73,10 @@ def slow_pooled(frame, delay):
             z, U = score("all")
             z = z - np.log(U) + score(leads[t])[0] + score(series[t])[0]
             distances = np.abs(X[t] - np.nanmedian(X[t]))
-            z -= np.log1p((distances / np.nanmean(distances)) ** 2)
-            issued[t] = softmax(np.nan_to_num(z, nan=-np.inf)) @ np.nan_to_num(X[t])
+            z -= np.log1p((distances / np.nanmean(2 * distances)) ** 2)
+            weighted[t] = softmax(np.nan_to_num(z, nan=-np.inf)) @ np.nan_to_num(X[t])
+            share = np.interp(moments[0] / (moments[1] or 1), [0.2, 1], [0, 1])
+            issued[t] = (1 - share) * weighted[t] + share * plain[t]
     return issued
 
 
@@ -80,6 +87,13 @@ def test_the_pooled_formula_with_a_late_joiner(make_panel, delay):
     frame["c"] = frame["c"].where(frame["cutoff"] >= 3)
     issued = backtest(frame, rule="pooled", delay=delay)
     assert_allclose(issued, slow_pooled(frame, delay), rtol=1e-10)
+
+
+def test_among_equal_experts_it_keeps_up_with_their_mean(make_panel):
+    frame = make_panel(100, 14)
+    noise = np.random.default_rng(0).normal(size=(len(frame), 3))
+    frame[EXPERTS] = frame[["y"]].to_numpy() + noise
+    assert PanelAggregator().fit(frame).loss_ < 1.07 * np.mean(noise.mean(axis=1) ** 2)
 
 
 def test_a_new_series_starts_from_what_the_others_have_learned(make_panel):
