@@ -11,9 +11,8 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
-from skherd._data import fit_with_weights, take_columns, take_rows
+from skherd._data import fit_with_weights, is_pairwise, take_columns, take_rows
 from skherd._validation import Floats, Indices
 from skherd.aggregation._ensemble._labels import encode, positions
 
@@ -140,14 +139,6 @@ def naming_member(name: str, action: str) -> Iterator[None]:
 def is_frozen(member: Any) -> bool:
     """Tell whether the member must be left as the user fitted it."""
     return isinstance(member, FrozenEstimator)
-
-
-def is_pairwise(member: Any) -> bool:
-    """Tell whether the member is trained on a precomputed kernel or distance."""
-    first = member
-    while isinstance(first, Pipeline):
-        first = first.steps[0][1]
-    return not is_frozen(first) and get_tags(member).input_tags.pairwise
 
 
 def last_step(member: Any) -> Any:

@@ -12,11 +12,11 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from skherd._data import is_pairwise
 from skherd._validation import Floats
 from skherd.aggregation._ensemble._members import (
     Params,
     is_frozen,
-    is_pairwise,
     keeps_learning,
     last_step,
     naming_member,
