@@ -31,28 +31,90 @@ def client():
         yield client
 
 
-def make():
-    return KernelHerdingSampler(15, max_candidates=200, refine=1, random_state=0)
+def make(solver="auto"):
+    return KernelHerdingSampler(
+        15, solver=solver, max_candidates=200, refine=1, random_state=0
+    )
 
 
-@pytest.mark.parametrize("weights", [None, np.abs(X[:, 0])], ids=["plain", "weighted"])
-def test_uneven_chunks_give_the_local_result_and_stay_on_the_workers(
-    weights, monkeypatch
-):
-    gather, fetched = Client.gather, []
+@pytest.fixture
+def fetched(monkeypatch):
+    """The sizes of all that comes back from the workers."""
+    gather, sizes = Client.gather, []
 
     def counting(*args, **options):
         result = gather(*args, **options)
-        fetched.append(len(pickle.dumps(result)))
+        sizes.append(len(pickle.dumps(result)))
         return result
 
     monkeypatch.setattr(Client, "gather", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("solver", ["auto", "corrective"])
+@pytest.mark.parametrize("weights", [None, np.abs(X[:, 0])], ids=["plain", "weighted"])
+def test_uneven_chunks_give_the_local_result_and_stay_on_the_workers(
+    weights, solver, fetched
+):
     lazy = da.from_array(X, chunks=((7, 12_000, 0, 17_993), (4, 2)))
-    sampler, local = (make().fit(rows, sample_weight=weights) for rows in (lazy, X))
-    assert 0 < sum(fetched) < X.nbytes / 10
+    sampler, local = (
+        make(solver).fit(rows, sample_weight=weights) for rows in (lazy, X)
+    )
+    assert solver == "auto" or 0 < sum(fetched) < X.nbytes / 10
     assert_array_equal(sampler.node_indices_, local.node_indices_)
-    assert_allclose(sampler.weights_, local.weights_)
+    assert_allclose(
+        sampler.weights_, local.weights_, rtol=1e-4 if solver == "auto" else 1e-7
+    )
     assert sampler.mmd_ == pytest.approx(local.mmd_)
+
+
+def test_the_default_solver_fetches_a_bounded_sample(fetched):
+    lazy = da.random.default_rng(0).normal(size=(300_000, 6), chunks=(100_000, 6))
+    make().fit(lazy)
+    assert 0 < sum(fetched) < lazy.nbytes / 10
+
+
+def moving(rows):
+    """Return an array whose blocks come in a new order at each read."""
+    lazy = da.from_array(rows, chunks=(len(rows) // 2, -1)[: rows.ndim])
+    return lazy.map_blocks(lambda block: np.random.default_rng().permutation(block))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("rows", "weights", "culprit"),
+    [
+        (moving(X), None, "X"),
+        (moving(X.astype(np.float32) + 1000), None, "X"),
+        (moving(X[:500]), np.arange(500), "X"),
+        (da.from_array(X[:500]), moving(np.arange(500)), "sample_weight"),
+    ],
+)
+def test_rows_that_move_between_reads_are_noticed(rows, weights, culprit, method):
+    with pytest.raises(ValueError, match=f"{culprit} changed.*persist"):
+        getattr(make(), method)(rows, sample_weight=weights)
+
+
+def test_a_persisted_or_small_array_may_have_moved_and_last_digits_may_differ():
+    persisted = moving(X).persist()
+    sampler = make().fit(persisted)
+    assert_array_equal(sampler.nodes_, persisted.compute()[sampler.node_indices_])
+    assert make().fit(moving(X[:500])).mmd_ == pytest.approx(make().fit(X[:500]).mmd_)
+    noisy = da.from_array(X).map_blocks(
+        lambda block: (
+            block * (1 + 2e-16 * np.random.default_rng().normal(size=block.shape))
+        )
+    )
+    assert make().fit(noisy).mmd_ == pytest.approx(make().fit(X).mmd_)
+
+
+def test_masked_blocks_and_mostly_equal_rows():
+    with pytest.raises(ValueError, match="row 0"):
+        make().fit(da.ma.masked_equal(da.from_array(X), X[0, 0]))
+    rows = X * (np.arange(len(X)) % 1000 == 0)[:, None]
+    assert (
+        make().fit(da.from_array(rows, chunks=(9000, -1))).mmd_ == make().fit(rows).mmd_
+    )
 
 
 def test_unknown_chunk_sizes_and_lazy_features():

@@ -2,6 +2,7 @@
 
 from skherd._kernels._bandwidth import median_distance
 from skherd._kernels._check import check_kernel, takes_sparse_rows
+from skherd._kernels._dask import check_row_weights, checksums, verified
 from skherd._kernels._gradients import central_differences, sum_gradients
 from skherd._kernels._memory import check_memory
 from skherd._kernels._radial import Radial
@@ -11,10 +12,12 @@ from skherd._kernels._rows import (
     check_rows,
     chunks,
     find,
+    hashes,
     is_dask,
     keys,
     like,
     load,
+    map_rows,
     merge,
     row_width,
     stack,
@@ -33,14 +36,18 @@ __all__ = [
     "check_finite",
     "check_kernel",
     "check_memory",
+    "check_row_weights",
     "check_rows",
+    "checksums",
     "chunks",
     "find",
+    "hashes",
     "is_dask",
     "kernel_sums",
     "keys",
     "like",
     "load",
+    "map_rows",
     "median_distance",
     "merge",
     "one_blas_thread",
@@ -49,4 +56,5 @@ __all__ = [
     "stack",
     "sum_gradients",
     "takes_sparse_rows",
+    "verified",
 ]

@@ -27,8 +27,8 @@ def median_distance(X: Rows, weights: Floats) -> float:
             scaled[order[picks]],
             counts * weights[order[picks]] / chances[picks],
         )
-    if sparse.issparse(X):
-        halves = scaled.half_squares(scaled, far=np.inf)
+    if sparse.issparse(X) or X.shape[1] > 64:  # there a matrix product is far quicker
+        halves = scaled.half_squares(scaled, far=np.inf, close=1e-3)
         distances = np.sqrt(2 * squareform(halves, checks=False).clip(0))
     else:
         distances = pdist(scaled.rows)

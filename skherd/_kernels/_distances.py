@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
+from skherd._jit import jit
 from skherd._kernels._rows import Rows, like
 from skherd._validation import Floats, Indices
 
@@ -37,7 +37,10 @@ class Scaled:
         return cls(rows, row_norms(rows, squared=True) / 2)
 
     def __getitem__(self, rows: slice | Indices) -> "Scaled":
-        return Scaled(self.rows[rows], self.halves[rows])
+        part = Scaled(self.rows[rows], self.halves[rows])
+        if "rounded" in vars(self):
+            part.rounded = self.rounded[rows]
+        return part
 
     @cached_property
     def largest_half(self) -> float:
@@ -55,7 +58,7 @@ class Scaled:
 
     def inner_products(self, other: "Scaled") -> NDArray:
         if not sparse.issparse(self.rows):
-            return self.rows @ other.rows.T
+            return self.rows @ other._columns
         rows, (columns, transposed) = self.rows, other._used_columns
         places = columns.searchsorted(rows.indices)
         values = rows.data * (columns[places] == rows.indices)
@@ -67,22 +70,26 @@ class Scaled:
     def half_squares(self, other: "Scaled", far: float, close: float = 0.0) -> Floats:
         """Return |x - y|^2 / 2, by subtraction wherever expanding it loses digits.
 
-        That is where both halves pass `far`, or the result is below `close` times them.
+        That is where both halves pass `far`, or for dense rows where the result is
+        below `close` times their sum.
         """
-        sizes = np.add.outer(self.halves, other.halves)
-        tile = sizes - self.inner_products(other)
-        lossy = np.logical_and.outer(self.halves > far, other.halves > far)
-        if close:
-            lossy |= tile < close * sizes
-        rows, columns = (np.flatnonzero(lossy.any(axis=axis)) for axis in (1, 0))
+        tile = self.inner_products(other)
         if not sparse.issparse(self.rows):
-            squares = cdist(self.rows[rows], other.rows[columns], "sqeuclidean")
-            tile[np.ix_(rows, columns)] = squares / 2
+            _finish_half_squares(
+                tile, self.rows, other.rows, self.halves, other.halves, far, close
+            )
             return tile
-        for row in rows:
+        tile = np.add.outer(self.halves, other.halves) - tile
+        columns = np.flatnonzero(other.halves > far)
+        for row in np.flatnonzero(self.halves > far):
             differences = other.rows[columns] - self.rows[np.full(len(columns), row)]
             tile[row, columns] = row_norms(differences, squared=True) / 2
         return tile
+
+    @cached_property
+    def _columns(self) -> NDArray:
+        """The dense rows transposed. Short ones are copied so, for BLAS's speed."""
+        return self.rows.T.copy() if self.rows.shape[1] < 32 else self.rows.T
 
     @cached_property
     def _used_columns(self) -> tuple[Indices, Rows]:
@@ -92,6 +99,32 @@ class Scaled:
         shape = rows.shape[0], len(columns) + 1
         narrow = sparse.csr_array((rows.data, places, rows.indptr), shape)
         return np.append(columns, rows.shape[1]), narrow.T.tocsr()
+
+
+@jit
+def _finish_half_squares(
+    tile: Floats,
+    X: Floats,
+    Y: Floats,
+    x_halves: Floats,
+    y_halves: Floats,
+    far: float,
+    close: float,
+) -> None:
+    for i in range(tile.shape[0]):
+        half, n_lossy = x_halves[i], 0
+        bound = far if half > far else np.inf
+        for j in range(tile.shape[1]):
+            tile[i, j] = half + y_halves[j] - tile[i, j]
+            n_lossy += (y_halves[j] > bound) | (
+                tile[i, j] < close * (half + y_halves[j])
+            )
+        for j in range(tile.shape[1] if n_lossy else 0):
+            if y_halves[j] > bound or tile[i, j] < close * (half + y_halves[j]):
+                square = 0.0
+                for k in range(X.shape[1]):
+                    square += (X[i, k] - Y[j, k]) ** 2
+                tile[i, j] = square / 2
 
 
 def median_row(X: Rows) -> Rows:

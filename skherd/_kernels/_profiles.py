@@ -32,7 +32,7 @@ CLOSED_FORMS = 0.5, 1.5, 2.5, math.inf  # the values of nu that have compiled lo
 MAX_NU = 50  # above it, the Bessel function overflows where the kernel is not yet 1
 # Four rows by three columns fill the vector registers.
 COLUMN_GROUP = 3
-BLOCK_ROWS = 128  # after so many, a single-precision sum moves to double precision
+BLOCK_ROWS = 32  # after so many, a single-precision sum moves to double precision
 
 vectorised = partial(jit, fma=True)
 

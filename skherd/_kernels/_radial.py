@@ -117,7 +117,8 @@ class Radial(Kernel):
         # A rough kernel would take the square root of the expansion's rounding.
         close = 1e-4 if self.nu < 1 and not self.is_sparse else 0.0
         if close or min(first.largest_half, second.largest_half) > far:
-            tile = -first.half_squares(second, far, close)
+            tile = first.half_squares(second, far, close)
+            tile *= -1
             return self._profile(tile, np.zeros(len(tile)), np.zeros(len(tile.T)))
         return self._profile(first.inner_products(second), first.halves, second.halves)
 

@@ -1,6 +1,6 @@
 """Rows of a dense array, a memory map, a CSR matrix or a dask array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,10 +90,39 @@ def row_width(X: Rows) -> int:
     return X.size // max(X.shape[0], 1) + 1
 
 
-def chunks(X: Rows, max_rows: int = CHUNK_VALUES) -> Iterator[slice]:
-    """Cut the rows into pieces that are cheap to copy."""
+def chunks(
+    X: Rows, max_rows: int = CHUNK_VALUES, rows: Indices | None = None
+) -> Iterator[slice]:
+    """Cut the rows, or those listed, into pieces that are cheap to copy."""
     size = min(max(CHUNK_VALUES // row_width(X), 256), max_rows)
-    return (slice(start, start + size) for start in range(0, X.shape[0], size))
+    n_rows = X.shape[0] if rows is None else len(rows)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def map_rows(
+    function: Callable[[Rows], np.ndarray], X: Rows, rows: Indices | None = None
+) -> np.ndarray:
+    """Return a value for each row, or each of `rows`, without loading them all."""
+    if is_dask(X):
+        import dask
+
+        blocks = dask_blocks(X if rows is None else X[rows])
+        return np.concatenate(
+            dask.compute(
+                *(dask.delayed(map_rows)(function, block) for block, _ in blocks)
+            )
+        )
+    return np.concatenate(
+        [function(take(X, rows, part)) for part in chunks(X, 8192, rows)]
+    )
+
+
+def take(X: Rows, rows: Indices | None, part: slice) -> Rows:
+    """Return a part of the table, or of those of its rows that are listed."""
+    if rows is None:
+        return X[part]
+    is_contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    return X.take(rows[part], axis=0) if is_contiguous else X[rows[part]]
 
 
 def load(X: Rows) -> Rows:
@@ -133,6 +162,35 @@ def keys(X: Rows) -> np.ndarray:
     return np.array(
         [row.tobytes() for row in np.split(entries, X.indptr[1:-1])], dtype=object
     )
+
+
+def hashes(X: Rows) -> np.ndarray:
+    """Return 64 bits for each row in memory, which are equal only for equal rows.
+
+    Two given rows that differ collide with a chance of about 2 ** -64.
+    """
+    X = load(X)
+    if sparse.issparse(X):
+        X = X.copy()
+        X.sum_duplicates()
+    values, columns = (
+        (X.data, X.indices) if sparse.issparse(X) else (X, np.arange(X.shape[1]))
+    )
+    bits = _scramble(
+        _scramble((values + 0.0).view(np.uint64))
+        + _scramble(columns.astype(np.uint64) + 1)
+    )
+    bits[values == 0] = 0
+    if not sparse.issparse(X):
+        return bits.sum(axis=1)
+    return np.diff(np.append(np.uint64(0), bits.cumsum())[X.indptr])
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    """Apply the finaliser of SplitMix64, in which every bit affects all others."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
 
 
 def merge(X: Rows, weights: Floats) -> tuple[Indices, Floats]:

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from skherd._kernels._rows import Rows, chunks, dask_blocks, is_dask
+from skherd._kernels._rows import Rows, chunks, dask_blocks, is_dask, take
 from skherd._kernels._tiles import Kernel
 from skherd._kernels._workers import Workers
-from skherd._validation import Floats
+from skherd._validation import Floats, Indices
 
 JOB_VALUES = 2**23  # kernel values per job: brief enough for Ctrl-C to be heard
 MAX_JOB_ROWS = 2**15
@@ -19,17 +19,20 @@ def kernel_sums(
     X: Rows,
     weights: Floats,
     workers: Workers | None = None,
+    rows: Indices | None = None,
 ) -> Floats:
-    """Return k(points, X) @ weights, without holding k(points, X)."""
+    """Return k(points, X) @ weights, or k(points, X[rows]) @ weights, in pieces."""
     if is_dask(X):
-        return _sum_on_dask(kernel, points, X, weights)
+        return _sum_on_dask(kernel, points, X if rows is None else X[rows], weights)
     # Only tiles take several columns of weights.
     sums_at = kernel.sums_at if weights.ndim == 1 else partial(Kernel.sums_at, kernel)
-    sum_rows = sums_at(points, X.shape[0])
+    sum_rows = sums_at(points, len(weights))
     n_tiles = max(JOB_VALUES // (points.shape[0] * kernel.tile_size), 1)
-    jobs = list(chunks(X, min(n_tiles * kernel.tile_size, MAX_JOB_ROWS)))
+    jobs = list(chunks(X, min(n_tiles * kernel.tile_size, MAX_JOB_ROWS), rows))
     run = workers.map if workers else map
-    return np.asarray(sum(run(lambda rows: sum_rows(X[rows], weights[rows]), jobs)))
+    return np.asarray(
+        sum(run(lambda part: sum_rows(take(X, rows, part), weights[part]), jobs))
+    )
 
 
 def pair_sums(kernel: Kernel, X: Rows, weights: Floats, workers: Workers) -> Floats:

@@ -42,6 +42,14 @@ class Kernel:
         blocks = (X[rows] for rows in chunks(X, 64))
         return np.concatenate([self(block, block).diagonal() for block in blocks])
 
+    def gram(self, X: Rows) -> Floats:
+        """Return the kernel between all pairs of rows, a strip at a time."""
+        embedded, size = self.embed(X), X.shape[0]
+        values: Floats = np.empty((size, size), self.dtype)
+        for rows in chunks(X, self.tile_size**2 // size + 1):
+            values[rows] = self.between(embedded[rows], embedded)
+        return values
+
     def in_single_precision(self) -> "Kernel | None":
         """Return a quicker twin that is good to about 1e-7, if there is one."""
         return None

@@ -23,6 +23,7 @@ from skherd._kernels import (
     Workers,
     check_finite,
     check_kernel,
+    check_row_weights,
     check_rows,
     takes_sparse_rows,
 )
@@ -31,7 +32,6 @@ from skherd._validation import (
     Floats,
     Seed,
     check_count,
-    check_masses,
     make_rng,
     unchanged_on_error,
 )
@@ -68,7 +68,7 @@ class KernelHerdingSampler(
     refine : int or "auto", default="auto"
         A positive number solves for the optimal weights, refills the budget and runs
         up to that many passes of node swaps. ``"auto"`` refines only
-        ``solver="auto"``, by 3 to 24 passes, fewer for larger problems.
+        ``solver="auto"``, by 1 to 24 passes, fewer for larger problems.
     equal_weights : bool, default=False
         Choose exactly `n_nodes` rows of equal weight, which may repeat. It refuses
         `solver`, `tol` and `max_iter`.
@@ -84,8 +84,9 @@ class KernelHerdingSampler(
         The smoothness of ``kernel="matern"``.
     max_candidates : int, "auto" or None, default="auto"
         Nodes come from at most this many rows; the target is always all rows.
-        ``"auto"`` takes every row up to 4,096, and beyond that draws
-        ``max(2048, 8 * n_nodes)`` by weight. None takes every row.
+        ``"auto"`` takes every row up to 4,096, and beyond that draws at least 2,048. It
+        also lets the default solver split more than 1,024 nodes into cells. None takes
+        every row.
     tol : float, default=0.0
         Add no more nodes once the MMD is at most this.
     max_iter : int, default=None
@@ -94,7 +95,7 @@ class KernelHerdingSampler(
     random_state : int, RandomState or Generator, default=None
         Seeds the draws of candidates, and of the rows that estimate the MMD.
     n_jobs : int, default=None
-        Threads for the sums over rows. The result does not depend on it.
+        Threads for the sums over rows, and for cells. The result does not depend on it.
     verbose : bool, default=False
         Show progress bars.
 
@@ -359,7 +360,7 @@ class KernelHerdingSampler(
         warn_if_misaligned(X, sample_weight=sample_weight)
         if sample_weight is None:
             return checked, None
-        return checked, check_masses(
+        return checked, check_row_weights(
             "sample_weight", sample_weight, checked.shape[0], allow_all_zero=not reset
         )
 

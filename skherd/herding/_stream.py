@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from skherd._kernels import Rows, check_kernel, check_memory, load, stack
+from skherd._kernels import (
+    Rows,
+    check_kernel,
+    check_memory,
+    checksums,
+    is_dask,
+    load,
+    stack,
+    verified,
+)
 from skherd._validation import Floats, Indices
-from skherd.quadrature import Empirical, QuadratureRule, herd
+from skherd.quadrature import _MAX_WHOLE_NODES, Empirical, QuadratureRule, herd
 
 BUFFER_FACTOR = 4  # a reduction keeps this many times n_nodes
 GATHER_ROWS = 2048  # small batches wait until there are at least this many rows
@@ -44,11 +53,12 @@ class StreamBuffer:
     def add(self, X: Rows, weights: Floats | None) -> "StreamBuffer":
         """Take in a batch of positive weight, and reduce the buffer once it is full."""
         n_nodes, size = self.options["n_nodes"], X.shape[0]
-        check_memory(
-            8 * BUFFER_FACTOR * n_nodes * 2.5 * self.capacity,
-            f"A stream with n_nodes={n_nodes:,}",
-            "Lower n_nodes",
-        )
+        if not self._uses_cells:
+            check_memory(
+                8 * BUFFER_FACTOR * n_nodes * 2.5 * self.capacity,
+                f"A stream with n_nodes={n_nodes:,}",
+                "Lower n_nodes",
+            )
         mass = float(size if weights is None else weights.sum())
         if size > self.capacity:  # too large to copy into the buffer
             stream = self.add_rule(self._reduce(X, weights, self.capacity), mass, size)
@@ -98,7 +108,14 @@ class StreamBuffer:
             history=replace(rule.history, mmd=history),
         )
 
+    @property
+    def _uses_cells(self) -> bool:
+        is_default = self.options["solver"] == "auto" and not self.options["candidates"]
+        return is_default and BUFFER_FACTOR * self.options["n_nodes"] > _MAX_WHOLE_NODES
+
     def _add_rows(self, X: Rows, weights: Floats | None) -> "StreamBuffer":
+        if weights is not None and is_dask(X):  # they must stay with their rows
+            X = verified(X, checksums(X))
         weights = np.ones(X.shape[0]) if weights is None else weights
         kept = np.flatnonzero(weights)
         return self._append(load(X)[kept], weights[kept], kept, X.shape[0])
@@ -122,8 +139,11 @@ class StreamBuffer:
         return herd(
             Empirical(X, weights),
             BUFFER_FACTOR * self.options["n_nodes"],
-            solver="corrective",
-            candidates=self.options["candidates"] or n_candidates,
+            solver="auto" if self.options["solver"] == "auto" else "corrective",
+            refine=0,
+            candidates=None
+            if self._uses_cells
+            else self.options["candidates"] or n_candidates,
             random_state=self._rng(),
             **{name: self.options[name] for name in ("kernel", "n_jobs", "verbose")},
         )

@@ -1,6 +1,7 @@
 """Few nodes with non-negative weights that integrate like a measure."""
 
 from skherd.quadrature._herd import herd
+from skherd.quadrature._many_nodes import MAX_WHOLE_NODES as _MAX_WHOLE_NODES  # noqa: F401
 from skherd.quadrature._measures import (
     Empirical,
     Independent,
@@ -12,8 +13,8 @@ from skherd.quadrature._measures import (
 from skherd.quadrature._precomputed import select_nodes as _select_nodes  # noqa: F401
 from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._selection import check_settings as _check_settings  # noqa: F401
+from skherd.quadrature._selection import simplex_weights as _simplex_weights  # noqa: F401
 from skherd.quadrature._weights import mmd, optimal_weights
-from skherd.quadrature._weights import simplex_weights as _simplex_weights  # noqa: F401
 
 __all__ = [
     "Empirical",

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skherd._kernels import (
+    Kernel,
     KernelLike,
     Rows,
     Workers,
@@ -22,11 +23,14 @@ from skherd._validation import Indices, Seed, check_count, check_flag, make_rng
 from skherd.frank_wolfe import Solver
 from skherd.quadrature._candidates import count_candidates, draw_pool, make_pool
 from skherd.quadrature._default_kernel import choose_kernel
-from skherd.quadrature._measures import Independent, Measure, check_measure
+from skherd.quadrature._many_nodes import MAX_WHOLE_NODES, select_by_cells
+from skherd.quadrature._many_rows import select_from_sample
+from skherd.quadrature._measures import Empirical, Independent, Measure, check_measure
 from skherd.quadrature._move import move
 from skherd.quadrature._rule import History, QuadratureRule
 from skherd.quadrature._selection import (
     Pool,
+    Selection,
     Settings,
     WeightedNodes,
     check_settings,
@@ -73,7 +77,7 @@ def herd(
     refine : int or "auto", default="auto"
         A positive number solves for the optimal weights, refills the budget and runs
         up to that many passes of node swaps. ``"auto"`` refines only
-        ``solver="auto"``, by 3 to 24 passes, fewer for larger problems.
+        ``solver="auto"``, by 1 to 24 passes, fewer for larger problems.
     equal_weights : bool, default=False
         Return exactly `n_nodes` nodes of equal weight, which may repeat. It refuses
         `solver`, `tol`, `max_iter` and `fixed_nodes`.
@@ -83,8 +87,9 @@ def herd(
     move_nodes : bool, default=False
         Finish with up to 100 steps of L-BFGS that let the nodes leave the candidates.
     candidates : int or array-like of shape (n_candidates, n_features), default=None
-        The points to choose from, or how many to draw from the measure. None draws
-        at least ``8 * n_nodes``, and takes every row of a small table.
+        The points to choose from, or how many to draw from the measure. None takes
+        every row of a small table, and otherwise draws at least 2,048. It also lets the
+        default solver split more than 1,024 nodes of an `Empirical` into cells.
     fixed_nodes : array-like of shape (n_fixed, n_features), default=None
         Points already paid for. They come first in the rule, count towards
         `n_nodes` and never move, though one may end with weight 0. They need the
@@ -97,7 +102,7 @@ def herd(
     random_state : int, RandomState or Generator, default=None
         Seeds the draws of candidates, and of the rows that estimate the MMD.
     n_jobs : int, default=None
-        Threads for the sums over rows. The result does not depend on it.
+        Threads for the sums over rows, and for cells. The result does not depend on it.
     verbose : bool, default=False
         Show progress bars.
 
@@ -132,36 +137,36 @@ def herd(
         None if fixed_nodes is None else _check_fixed(measure, fixed_nodes, settings)
     )
     checked_kernel = choose_kernel(measure, kernel)
-    if candidates is None or isinstance(candidates, Integral):
-        requested = (
-            None if candidates is None else check_count("candidates", candidates)
-        )
-        points, count = None, count_candidates(measure, settings, requested)
-    else:
+    points = requested = None
+    if isinstance(candidates, Integral):
+        requested = check_count("candidates", candidates)
+    elif candidates is not None:
         points = measure._points(candidates, "candidates")
-        count = points.shape[0]
-    _check_size(settings, count, measure)
+    # Nodes that must be tried against the measure as it is rule out the shortcuts.
+    is_plain = points is None and fixed is None and not (move_nodes or equal_weights)
 
     with one_blas_thread():
-        if points is None:
-            pool = draw_pool(
-                measure, checked_kernel, count, random_state, workers, settings.replace
+        found = None
+        if isinstance(measure, Empirical) and settings.is_default and is_plain:
+            found = _shortcut(
+                measure, checked_kernel, requested, settings, random_state, workers
             )
-        else:
-            pool = make_pool(
+        if found is None:
+            pool = _pool(
                 measure,
                 checked_kernel,
                 points,
-                np.arange(count),
+                requested,
+                settings,
                 random_state,
                 workers,
-                settings.replace,
             )
-        if fixed is not None:
-            pool = pool.with_fixed(
-                fixed, measure._means(checked_kernel, fixed, workers)
-            )
-        choice, n_iter, stop_reason, trace = select(pool, settings, workers)
+            if fixed is not None:
+                pool = pool.with_fixed(
+                    fixed, measure._means(checked_kernel, fixed, workers)
+                )
+            found = pool, select(pool, settings, workers)
+        pool, (choice, n_iter, stop_reason, trace) = found
         choice = choice.fixed_first(pool.n_fixed)
         if move_nodes:
             pool, choice = move(measure, pool, choice, settings.equal_weights, workers)
@@ -187,6 +192,51 @@ def herd(
         n_iter=n_iter,
         stop_reason=stop_reason,
         method=settings.label + ", moved" * move_nodes,
+    )
+
+
+def _shortcut(
+    measure: Empirical,
+    kernel: Kernel,
+    requested: int | None,
+    settings: Settings,
+    random_state: Seed,
+    workers: Workers,
+) -> tuple[Pool, Selection] | None:
+    """Run the default solver's method for many nodes or for many rows, if any."""
+    if requested is None and min(settings.n_nodes, measure._size) > MAX_WHOLE_NODES:
+        return select_by_cells(
+            measure, kernel, settings, make_rng(random_state), workers
+        )
+    count = count_candidates(measure, settings, requested, by_importance=True)
+    if count == measure._size:
+        return None
+    _check_size(settings, count, measure)
+    return select_from_sample(
+        measure, kernel, count, settings, make_rng(random_state), workers
+    )
+
+
+def _pool(
+    measure: Measure,
+    kernel: Kernel,
+    points: Rows | None,
+    requested: int | None,
+    settings: Settings,
+    random_state: Seed,
+    workers: Workers,
+) -> Pool:
+    """Return the user's points, or else the measure's own, with their kernel means."""
+    count = (
+        count_candidates(measure, settings, requested)
+        if points is None
+        else points.shape[0]
+    )
+    _check_size(settings, count, measure)
+    if points is None:
+        return draw_pool(measure, kernel, count, random_state, workers, settings)
+    return make_pool(
+        measure, kernel, points, np.arange(count), random_state, workers, settings
     )
 
 

@@ -8,8 +8,7 @@ from scipy.optimize import Bounds, minimize
 from skherd._kernels import Workers, sum_gradients
 from skherd._validation import Floats
 from skherd.quadrature._measures import Measure
-from skherd.quadrature._selection import ROUNDING, Pool, WeightedNodes
-from skherd.quadrature._weights import simplex_weights
+from skherd.quadrature._selection import ROUNDING, Pool, WeightedNodes, simplex_weights
 
 MAX_STEPS = 100
 

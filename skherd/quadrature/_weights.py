@@ -13,12 +13,11 @@ from skherd._kernels import (
     kernel_sums,
     one_blas_thread,
 )
-from skherd._nnls import nnls
 from skherd._validation import Floats, check_masses
 from skherd.quadrature._candidates import make_pool
 from skherd.quadrature._default_kernel import choose_kernel
 from skherd.quadrature._measures import Measure, check_measure
-from skherd.quadrature._selection import check_square
+from skherd.quadrature._selection import check_square, simplex_weights
 
 
 def optimal_weights(
@@ -63,21 +62,6 @@ def optimal_weights(
     gram = checked(pool.points, pool.points)
     weights[pool.indices] = simplex_weights(gram, pool.means, pool.shift())
     return weights
-
-
-def simplex_weights(gram: Floats, means: Floats, shift: float) -> Floats:
-    """Minimise w' gram w - 2 means' w over the simplex, by one NNLS problem.
-
-    There the objective is w'Aw - shift, for A = gram - m 1' - 1 m' + shift, and
-    A = R'R if `shift` is at least the measure's squared norm. The minimiser is that
-    of |Ru|^2 / shift + (sum(u) - 1)^2 over u >= 0, normalised.
-    """
-    values, vectors = np.linalg.eigh(gram - means - means[:, None] + shift)
-    root = np.sqrt(np.maximum(values, 0) / shift)[:, None] * vectors.T
-    system = np.vstack([root, np.ones(len(means))])
-    target = np.append(np.zeros(len(means)), 1.0)
-    masses = nnls(system, target)
-    return masses / masses.sum()
 
 
 def mmd(

@@ -2,22 +2,26 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.gaussian_process.kernels import RBF
+from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skherd import KernelHerdingSampler
-from skherd.quadrature import Empirical, herd, mmd
+from skherd._kernels import hashes
+from skherd.quadrature import Empirical, herd, mmd, optimal_weights
+from skherd.quadrature._importance import capped_chances, draw, draw_distinct, shortlist
 
 # Rows drawn from a short table have an exact MMD that is cheap to compute.
 generator = np.random.default_rng(0)
-TABLE, DRAWS = generator.normal(size=(1500, 5)), generator.integers(1500, size=20_000)
+TABLE, DRAWS = generator.normal(size=(3000, 5)), generator.integers(3000, size=20_000)
 X, KERNEL = TABLE[DRAWS], RBF(2.5)
 
 
 def true_mmd(nodes, weights, row_weights=None):
-    table = Empirical(TABLE, np.bincount(DRAWS, row_weights))
+    table = Empirical(TABLE, np.bincount(DRAWS, row_weights, 3000))
     return mmd(table, nodes, weights, kernel=KERNEL)
 
 
@@ -107,9 +111,9 @@ def test_wide_sparse_rows_stay_sparse(plain_mmd):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_a_million_nodes_are_refused_with_their_size(method):
-    rows = np.broadcast_to(X[:1], (2_000_000, 5))
+    rows = np.arange(2e6)[:, None]
     with pytest.raises(ValueError, match=r"n_nodes=1,000,000.*GB.*Lower n_nodes"):
-        getattr(KernelHerdingSampler(1_000_000), method)(rows)
+        getattr(KernelHerdingSampler(1_000_000, solver="corrective"), method)(rows)
 
 
 def test_features_that_cannot_fit_are_refused():
@@ -118,10 +122,118 @@ def test_features_that_cannot_fit_are_refused():
         sampler.transform(np.broadcast_to(X[:1], (10**12, 5)))
 
 
+@pytest.mark.parametrize("solver", ["auto", "corrective"])
 @pytest.mark.parametrize("seed", range(3))
-def test_rare_rows_are_within_the_standard_error(seed):
-    rows = np.random.default_rng(seed).poisson(1.0, size=(20_000, 2))
-    sampler = KernelHerdingSampler(refine=0, random_state=seed).fit(rows)
-    table = Empirical(*np.unique(rows, axis=0, return_counts=True))
+def test_rare_rows_are_within_the_standard_error(seed, solver):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(1.0, size=(20_000, 2))
+    rows = counts + 1e-9 * rng.normal(size=counts.shape)  # no two are equal
+    sampler = KernelHerdingSampler(solver=solver, refine=0, random_state=seed).fit(rows)
+    table = Empirical(*np.unique(counts, axis=0, return_counts=True))
     error = mmd(table, sampler.nodes_, sampler.weights_, kernel=sampler.kernel_)
-    assert 1e-5 < error < sampler.mmd_ + 2 * sampler.mmd_std_
+    assert error < sampler.mmd_ + 2 * sampler.mmd_std_
+    assert sampler.mmd_ + sampler.mmd_std_ > 2e-4
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("solver", ["auto", "corrective"])
+@pytest.mark.parametrize(
+    ("n_rows", "n_odd"), [(9000, 90), (90_000, 90), (300_000, 8500)]
+)
+def test_mostly_equal_rows_do_not_hide_the_others(n_rows, n_odd, solver, layout):
+    if layout is not np.asarray and n_odd > 90:
+        n_rows, n_odd = n_rows // 10, n_odd // 10
+    rng, rows = np.random.default_rng(0), np.zeros((n_rows, 3))
+    odd = np.abs(rng.normal(size=(n_odd, 3)))
+    rows[rng.choice(n_rows, n_odd, replace=False)] = odd
+    table = Empirical(np.r_[[[0, 0, 0]], odd], np.r_[n_rows - n_odd, np.ones(n_odd)])
+    sampler = KernelHerdingSampler(30, solver=solver, random_state=0).fit(
+        layout(1000 * rows)
+    )
+    assert sampler.gamma_ == pytest.approx(
+        0.5e-6 / np.median((odd**2).sum(axis=1)), rel=0.15
+    )
+    assert len(sampler.weights_) == 30
+    kernel = RBF((2e6 * sampler.gamma_) ** -0.5)
+    error = mmd(table, rows[sampler.node_indices_], sampler.weights_, kernel=kernel)
+    assert error < 0.01 * n_odd / n_rows
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_hashes_are_equal_exactly_for_equal_rows(layout):
+    rows = np.random.default_rng(0).integers(-2, 3, size=(5000, 4)) * np.resize(
+        [1.0, -1.0], (5000, 1)
+    )
+    groups = np.unique(rows + 0.0, axis=0, return_inverse=True)[1].ravel()
+    found = hashes(layout(rows))
+    assert len(set(found)) == len(set(zip(found, groups, strict=True))) == 5**4
+
+
+@given(seed=st.integers(0, 2**32), count=st.integers(1, 30))
+def test_chances_are_proportional_up_to_their_cap(seed, count):
+    rng = np.random.default_rng(seed)
+    scores = np.append(rng.lognormal(sigma=4, size=40), 0)
+    chances = capped_chances(scores, count)
+    assert chances.sum() == pytest.approx(count)
+    ratios = (chances / np.where(scores, scores, 1))[(chances < 1) & (scores > 0)]
+    assert_allclose(ratios, ratios[0])
+    assert (scores[chances == 1] * ratios[0] >= 1 - 1e-9).all()
+    assert len(set(draw_distinct(chances, rng))) == count
+
+
+def test_draws_are_unbiased():
+    rng, weights = np.random.default_rng(0), np.array([0, 1, 2, 3, 50, 4, 0, 5.0])
+    totals = np.zeros((3, 8))
+    for _ in range(4000):
+        rows, factors = draw(capped_chances(weights, 3), rng)
+        totals[0, rows] += factors / 4000
+        for total, given_weights in zip(totals[1:], [weights, None], strict=True):
+            rows, shares = shortlist(8, given_weights, 3, rng)
+            total[rows] += shares / 4000
+    assert_allclose(totals[0], weights > 0, atol=0.12)
+    assert_allclose(totals[1:], [weights / 65, np.full(8, 1 / 8)], atol=0.008)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [KERNEL, KERNEL + 0.02 * Matern(2.5, nu=0.5), RationalQuadratic(2.5)],
+    ids=repr,
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_weights_are_the_best_for_all_rows_and_not_for_the_sample(kernel, weighted):
+    rng = np.random.default_rng(0)
+    draws = np.arange(70_000) % 3000  # a cycle, which even steps would fall in with
+    rows, weights = TABLE[draws], rng.lognormal(size=70_000) if weighted else None
+    sampler = KernelHerdingSampler(
+        40, kernel=kernel, max_candidates=200, random_state=0
+    )
+    sampler.fit(rows, sample_weight=weights)
+    table = Empirical(TABLE, np.bincount(draws, weights))
+    assert_allclose(
+        sampler.weights_,
+        optimal_weights(table, sampler.nodes_, kernel=kernel),
+        atol=1e-5,
+    )
+    error = mmd(table, sampler.nodes_, sampler.weights_, kernel=kernel)
+    assert abs(sampler.mmd_ - error) < 4 * sampler.mmd_std_ < 0.5 * error
+    assert sampler.history_.mmd[-2] == pytest.approx(error, rel=0.3)
+
+
+def test_importance_finds_the_outlying_rows_of_a_skewed_table():
+    rows = np.random.default_rng(0).standard_t(2, size=(6000, 3))
+    errors = [
+        KernelHerdingSampler(
+            60, solver=solver, refine=4, max_candidates=300, random_state=0
+        )
+        .fit(rows)
+        .mmd_
+        for solver in ("auto", "corrective")
+    ]
+    assert errors[0] < 0.7 * errors[1]
+
+
+def test_smooth_rows_are_not_held_to_single_precision():
+    table = np.random.default_rng(0).normal(size=(3000, 2))
+    sampler = KernelHerdingSampler(150, gamma=0.2, random_state=0).fit(table[DRAWS])
+    measure = Empirical(table, np.bincount(DRAWS, minlength=3000))
+    assert mmd(measure, sampler.nodes_, sampler.weights_, kernel=sampler.kernel_) < 1e-6

@@ -1,21 +1,31 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process.kernels import RBF
 
 from skherd._kernels import Workers
-from skherd.quadrature import Empirical, mmd, optimal_weights
+from skherd.quadrature import Empirical, UniformBox, herd, mmd, optimal_weights
 from skherd.quadrature._candidates import draw_pool
 from skherd.quadrature._default_kernel import choose_kernel
-from skherd.quadrature._selection._active_set import ActiveSet
+from skherd.quadrature._selection import (
+    _refine,
+    _tableau,
+    herded_weights,
+    simplex_weights,
+)
+from skherd.quadrature._selection._active_set import ActiveSet, PrecisionError
 
 KERNEL = RBF(1.5)
 
 
-def setting(seed, size, budget):
-    measure = Empirical(np.random.default_rng(seed).normal(size=(size, 2)))
+def setting(seed, size, budget, width=2, single=False):
+    measure = Empirical(np.random.default_rng(seed).normal(size=(size, width)))
     pool = draw_pool(measure, choose_kernel(measure, KERNEL), size, None, Workers())
-    return measure, pool, ActiveSet(pool, budget)
+    problem = ActiveSet(
+        pool, budget, pool.kernel.in_single_precision() if single else None
+    )
+    problem.fill()
+    return measure, pool, problem
 
 
 def affine_objective(pool, nodes):
@@ -30,32 +40,115 @@ def affine_objective(pool, nodes):
     return weights @ (gram @ weights - 2 * means) if weights[-1] > 0 else np.inf
 
 
+def look(problem, tolerance):
+    """Look at the next node, and swap it unless that loses more than the tolerance."""
+    t, none = problem.tableau, np.empty(0, np.intp)
+    problem.expect(10**6)
+    state = none, t.nodes.copy(), np.array([tolerance, np.inf]), 0, 0
+    last_look = t.counts[_tableau.N_LOOKS] + 1
+    _tableau.swap(*t, problem.kernel_rows, problem.row_of, *state, last_look, 0.1, 0.0)
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize("seed", range(2))
 def test_additions_and_replacements_are_the_best_by_brute_force(seed):
-    _, pool, rule = setting(seed, 25, 5)
-    rule.fill()
-    others = np.setdiff1d(np.arange(25), rule.nodes)
-    added = [affine_objective(pool, [*rule.nodes, other]) for other in others]
-    assert rule.best_decrease() == others[np.argmin(added)]
-    for node, new, gain in zip(
-        rule.nodes, *rule._replacements(rule.nodes)[:2], strict=True
-    ):
-        kept = [each for each in rule.nodes if each != node]
+    _, pool, problem = setting(seed, 25, 5, width=4)
+    others = np.setdiff1d(np.arange(25), problem.nodes)
+    added = [affine_objective(pool, [*problem.nodes, other]) for other in others]
+    assert problem.best_decrease() == others[np.argmin(added)]
+    for slot in range(5):
+        others = np.setdiff1d(np.arange(25), problem.nodes)
+        kept = np.delete(problem.nodes, slot)
         swapped = [affine_objective(pool, [*kept, other]) for other in others]
-        assert new == others[np.argmin(swapped)]
-        assert 1 / (rule.masses.sum() + gain) - rule.shift == pytest.approx(
-            min(swapped)
-        )
+        look(problem, tolerance=9.0)
+        assert set(problem.nodes) == {*kept, others[np.argmin(swapped)]}
+        assert problem.objective == pytest.approx(min(swapped))
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_weights_stay_optimal_through_many_swaps_and_drops(seed):
-    measure, pool, rule = setting(seed, 120, 25)
-    rule.fill()
-    assert sum(rule.swap_pass(np.inf) for _ in range(20)) > 10 * 25
-    nodes, weights = rule.choice()
+    measure, pool, problem = setting(seed, 120, 25)
+    n_drops = 0
+    for _ in range(500):
+        look(problem, tolerance=9.0)
+        n_drops += 25 - problem.size
+        problem.fill()
+    assert problem.tableau.counts[_tableau.N_SWAPS] > 250
+    assert n_drops
+    nodes, weights = problem.choice()
     points = pool.points[nodes]
     assert_allclose(weights, optimal_weights(measure, points, kernel=KERNEL), atol=1e-6)
     exact = mmd(measure, points, weights, kernel=KERNEL)
-    assert pool.mmd(rule.objective) == pytest.approx(exact, rel=1e-4)
+    assert pool.mmd(problem.objective) == pytest.approx(exact, rel=1e-4)
+
+
+def test_annealing_beats_strict_descent(monkeypatch):
+    def errors():
+        tables = np.random.default_rng(0).normal(size=(6, 400, 6))
+        return np.mean([herd(Empirical(rows), 40).mmd for rows in tables])
+
+    annealed = errors()
+    monkeypatch.setattr(_refine, "SWAP_RATE", 1e-9)  # any loss stops being tolerated
+    monkeypatch.setattr(_refine, "FIRST_TOLERANCE", 0.0)
+    assert annealed < 0.95 * errors()
+
+
+def test_a_tenth_of_the_looks_swap_and_no_node_stays_barred():
+    _, _, problem = setting(0, 300, 40, width=5)
+    _refine.anneal(problem, 20, Workers())
+    n_looks, n_swaps = problem.tableau.counts[[_tableau.N_LOOKS, _tableau.N_SWAPS]]
+    assert n_swaps / n_looks == pytest.approx(0.1, abs=0.025)
+    assert_array_equal(
+        np.flatnonzero(np.isinf(problem.min_pivots)), np.sort(problem.nodes)
+    )
+
+
+def test_rows_on_demand_give_the_nodes_of_a_whole_gram_matrix(monkeypatch):
+    measure = Empirical(np.random.default_rng(0).normal(size=(300, 4)))
+    expected = herd(measure, 20).indices
+    monkeypatch.setattr(ActiveSet, "expect", lambda self, n_insertions: None)
+    assert_array_equal(herd(measure, 20).indices, expected)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [UniformBox(0, 2), Empirical(np.random.default_rng(0).standard_t(3, (2000, 1)))],
+)
+def test_hundreds_of_drops_near_rounding_do_not_spoil_the_tableau(measure):
+    rule = herd(measure, 100, solver="corrective", random_state=0)
+    assert rule.n_iter > 3 * len(rule.nodes)
+    assert rule.mmd < 2e-7
+
+
+def test_a_correction_brings_single_precision_to_the_optimum():
+    measure, pool, problem = setting(0, 400, 60, width=4, single=True)
+    problem.tableau.masses[:, :60] *= np.linspace(0.99, 1.01, 60)
+    problem.correct()
+    nodes, weights = problem.choice()
+    assert_allclose(
+        weights, optimal_weights(measure, pool.points[nodes], kernel=KERNEL), atol=1e-6
+    )
+    problem.tableau.masses[:, :60] *= np.linspace(0.5, 1.5, 60)
+    with pytest.raises(PrecisionError):
+        problem.correct()
+
+
+def test_a_problem_too_smooth_for_single_precision_starts_again(monkeypatch):
+    measure = Empirical(np.random.default_rng(0).normal(size=(2000, 2)))
+    expected = herd(measure, 70, refine=1)
+    monkeypatch.setattr(
+        "skherd.quadrature._selection._select.quickest_safe_kernel",
+        lambda kernel, *_: kernel.in_single_precision(),
+    )
+    assert_array_equal(herd(measure, 70, refine=1).weights, expected.weights)
+    assert expected.mmd < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_block_pivoting_agrees_with_nnls(seed):
+    rng = np.random.default_rng(seed)
+    nodes, rows = rng.normal(size=(2, 40, 3))
+    problem = KERNEL(2 * nodes), KERNEL(2 * nodes, rows).mean(axis=1), 2.0
+    expected = simplex_weights(*problem)
+    assert not expected.all()
+    assert_allclose(herded_weights(*problem, rng.random(40) < 0.7), expected, atol=1e-8)

@@ -1,5 +1,6 @@
 """Choosing weighted nodes from a pool of candidates. It knows no measure."""
 
+from skherd.quadrature._selection._masses import herded_weights, simplex_weights
 from skherd.quadrature._selection._pool import (
     ROUNDING,
     Pool,
@@ -8,6 +9,7 @@ from skherd.quadrature._selection._pool import (
     WeightedNodes,
     check_square,
 )
+from skherd.quadrature._selection._precision import quickest_safe_kernel
 from skherd.quadrature._selection._select import select
 from skherd.quadrature._selection._settings import Settings, check_settings
 
@@ -20,5 +22,8 @@ __all__ = [
     "WeightedNodes",
     "check_settings",
     "check_square",
+    "herded_weights",
+    "quickest_safe_kernel",
     "select",
+    "simplex_weights",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from skherd._kernels import Kernel, Rows, kernel_sums, keys, stack
 from skherd._validation import Floats, Indices
+from skherd.quadrature._selection._masses import herded_weights
 
 ROUNDING = 1e-14  # of a squared MMD, relative to the kernel's values
 
@@ -44,7 +45,6 @@ class Probes(NamedTuple):
 
     points: Rows
     means: Floats
-    unseen_mass: float  # that of a group of rows which all the draws may well miss
 
 
 @dataclass
@@ -62,6 +62,7 @@ class Pool:
     squared_norm: float
     squared_norm_std: float = 0.0
     probes: Probes | None = None
+    unseen_mass: float = 0.0  # that of a group of rows which all draws may well miss
     n_fixed: int = 0  # the first points cost nothing of the budget
 
     def __post_init__(self) -> None:
@@ -75,21 +76,21 @@ class Pool:
 
     @property
     def is_norm_exact(self) -> bool:
-        return self.probes is None and not self.squared_norm_std
+        return not (self.squared_norm_std or self.unseen_mass)
 
-    def row(self, candidate: int) -> Floats:
+    def row(self, candidate: int, kernel: Kernel | None = None) -> Floats:
         """Return the kernel between one candidate and all of them."""
         own = self.embedded[candidate : candidate + 1]
-        return self.kernel.between(own, self.embedded)[0]
+        return (kernel or self.kernel).between(own, self.embedded)[0]
 
     def best_single_node(self) -> int:
         """Return the candidate nearest to the measure, or the nearest fixed node."""
         return int((2 * self.means - self.diagonal)[: self.n_fixed or None].argmax())
 
-    def shift(self) -> float:
+    def shift(self, margin: float = 1.0) -> float:
         """Return a number above C, even above a rough C, and of the kernel's scale."""
         typical = float(np.median(self.diagonal))
-        return self.squared_norm + (max(typical, self.squared_norm) or 1.0)
+        return self.squared_norm + margin * (max(typical, self.squared_norm) or 1.0)
 
     def with_fixed(self, points: Rows, means: Floats) -> "Pool":
         """Return the pool with fixed nodes in front, and without their copies."""
@@ -111,6 +112,12 @@ class Pool:
             check_square(objective + self.squared_norm, self.diagonal)
         return objective
 
+    def reweighed(self, nodes: Indices) -> WeightedNodes:
+        """Return those of these herded nodes that get weight, with the best weights."""
+        gram = self.kernel.gram(self.points[nodes])
+        weights = herded_weights(gram, self.means[nodes], self.shift())
+        return WeightedNodes(nodes[weights > 0], weights[weights > 0])
+
     def calibrate(self, choice: WeightedNodes) -> None:
         """Estimate C from a rule, if that is more precise than the estimate so far.
 
@@ -119,7 +126,7 @@ class Pool:
         """
         if self.probes is None:
             return
-        (probes, means, _), (nodes, weights) = self.probes, choice
+        (probes, means), (nodes, weights) = self.probes, choice
         residuals = means - kernel_sums(
             self.kernel, probes, self.points[nodes], weights
         )
@@ -143,11 +150,11 @@ class Pool:
 
     def mmd_std(self, objective: float) -> float:
         """Return the standard error of that MMD."""
-        if self.probes is None:
+        if self.is_norm_exact:
             return 0.0
         mmd = self.mmd(objective)
         # However well the probes agree, they cannot rule out an error from rare rows.
-        resolution = self.probes.unseen_mass**2 * np.median(self.diagonal)
+        resolution = self.unseen_mass**2 * np.median(self.diagonal)
         return float(np.sqrt(max(mmd**2 + self.squared_norm_std, resolution)) - mmd)
 
 

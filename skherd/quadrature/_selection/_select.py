@@ -1,11 +1,14 @@
 """Choosing weighted nodes from a pool: a solver, then refinement."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from skherd._kernels import Workers
-from skherd.quadrature._selection._active_set import ActiveSet
+from skherd._kernels import Kernel, Workers
+from skherd.quadrature._selection._active_set import ActiveSet, PrecisionError
 from skherd.quadrature._selection._equal_weights import select_equal_weights
-from skherd.quadrature._selection._pool import Pool, Selection, WeightedNodes
+from skherd.quadrature._selection._pool import Pool, Selection
+from skherd.quadrature._selection._precision import quickest_safe_kernel
 from skherd.quadrature._selection._refine import (
     anneal,
     automatic_passes,
@@ -13,59 +16,84 @@ from skherd.quadrature._selection._refine import (
 from skherd.quadrature._selection._settings import Settings
 from skherd.quadrature._selection._stepping import SteppingHerding
 
+MIN_SINGLE_VALUES = 2**17  # a smaller tableau stays in cache in any precision
 
-def select(pool: Pool, settings: Settings, workers: Workers) -> Selection:
-    """Run the solver on the pool, and refine its nodes."""
-    budget = settings.n_nodes - pool.n_fixed
-    if pool.probes is not None and (
-        settings.tol > 0 or settings.equal_weights or not settings.is_corrective
-    ):
-        # These need the MMD as they go, and only a good rule can estimate it.
-        pool.calibrate(_greedy_nodes(pool, budget))
+
+def select(
+    pool: Pool, settings: Settings, workers: Workers, quick_kernel: Kernel | None = None
+) -> Selection:
+    """Run the solver on the pool, and refine its nodes.
+
+    `quick_kernel` is what `quickest_safe_kernel` returns, if that is already known.
+    """
+    is_corrective = settings.is_corrective and not settings.equal_weights
+    if pool.probes is not None and (settings.tol > 0 or not is_corrective):
+        # These need the MMD as they go, and only good nodes can estimate it.
+        problem = _first_active_set(pool, settings.n_nodes - pool.n_fixed)
+        problem.fill()
+        pool.calibrate(problem.choice())
     if settings.equal_weights:
         return select_equal_weights(pool, settings, workers)
+    if settings.is_default and pool.size * settings.n_nodes >= MIN_SINGLE_VALUES:
+        kernel = quick_kernel or quickest_safe_kernel(
+            pool.kernel, pool.points, settings.n_nodes
+        )
+        if kernel is not pool.kernel:
+            with suppress(PrecisionError):
+                return _select(pool, settings, kernel, workers)
+    return _select(pool, settings, pool.kernel, workers)
+
+
+def _select(
+    pool: Pool, settings: Settings, kernel: Kernel, workers: Workers
+) -> Selection:
+    budget = settings.n_nodes - pool.n_fixed
     problem = (
-        _first_active_set(pool, budget)
+        _first_active_set(pool, budget, kernel)
         if settings.is_corrective
         else SteppingHerding(pool, budget)
     )
+    if settings.is_default and isinstance(problem, ActiveSet) and problem.is_single:
+        problem.expect(2 * budget)
     selection = _solve(problem, settings, workers)
     choice, _, reason, _ = selection
-    if settings.n_passes == 0 and not pool.n_fixed:
+    if isinstance(problem, SteppingHerding):
+        if settings.n_passes == 0:
+            return selection
+    elif settings.n_passes == 0 and not pool.n_fixed and not problem.is_single:
         return selection
 
-    # A rule that was stopped on request is improved at the size that it reached.
+    # Nodes that were stopped on request are improved at the size that they reached.
     if stopped := reason == "tol" or (reason == "max_iter" and settings.max_iter):
         budget = problem.size
     if not isinstance(problem, ActiveSet):
         problem = ActiveSet(pool, budget)
         problem.fill(among=choice.nodes)
     problem.budget = budget
+    problem.correct()
     problem.fill()
     if not stopped:
-        reason = (
-            "n_nodes" if problem.size == budget and reason != "optimal" else "optimal"
-        )
+        is_full = problem.size == budget and reason != "optimal"
+        reason = "n_nodes" if is_full else "optimal"
+    if problem.is_single and reason == "optimal":
+        raise PrecisionError
     choice = problem.choice()
     if reason != "optimal" and settings.n_passes != 0:
-        pool.calibrate(choice)
         n_passes = settings.n_passes or automatic_passes(pool, len(choice.nodes))
         choice = anneal(problem, n_passes, workers)
+    elif problem.is_single:
+        choice = pool.reweighed(choice.nodes)
     best = min(choice, selection.choice, key=pool.objective)
     return selection._replace(choice=best, stop_reason=reason)
 
 
-def _first_active_set(pool: Pool, budget: int) -> ActiveSet:
-    problem = ActiveSet(pool, budget)
+def _first_active_set(
+    pool: Pool, budget: int, kernel: Kernel | None = None
+) -> ActiveSet:
+    problem = ActiveSet(pool, budget, kernel)
     problem.add_and_reoptimise(pool.best_single_node())
     problem.fill(among=np.arange(pool.n_fixed))
     return problem
-
-
-def _greedy_nodes(pool: Pool, budget: int) -> WeightedNodes:
-    problem = _first_active_set(pool, budget)
-    problem.fill()
-    return problem.choice()
 
 
 def _solve(
@@ -79,6 +107,8 @@ def _solve(
         bar.update(size - bar.n)
         if settings.tol > 0 and pool.mmd(objective) <= settings.tol:
             return "tol"
+        if isinstance(problem, ActiveSet) and problem.is_single:
+            return None  # too coarse to tell rounding
         exact = pool.is_exact(problem.nodes, objective)
         no_gap = problem.best_vertex()[1] <= pool.rounding(problem.nodes)
         return "optimal" if exact or no_gap else None

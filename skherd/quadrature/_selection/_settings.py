@@ -20,6 +20,8 @@ class Settings:
     max_iter: int | None
     label: str
     replace: bool = True
+    # The default solver, with no early stop. It alone is free to take shortcuts.
+    is_default: bool = False
 
     @property
     def is_corrective(self) -> bool:
@@ -72,5 +74,13 @@ def check_settings(
     if refine != "auto":
         label += f", refine={refine}"
     return Settings(
-        n_nodes, checked, n_passes, equal_weights, tol, max_iter, label, replace
+        n_nodes,
+        checked,
+        n_passes,
+        equal_weights,
+        tol,
+        max_iter,
+        label,
+        replace,
+        is_auto and not tol and not max_iter,
     )

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from skherd._jit import jit
 from skherd._validation import Floats, Indices
-from skherd.frank_wolfe._problem import Rays
+from skherd.frank_wolfe import _Rays as Rays
 from skherd.quadrature._selection._pool import ROUNDING, Pool, WeightedNodes
 
 BURST_VALUES = 2**26  # the work in one compiled call, which Ctrl-C cannot interrupt

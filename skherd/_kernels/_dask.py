@@ -1,0 +1,84 @@
+"""Noticing a dask array whose rows move between reads, as they do after a shuffle."""
+
+from typing import Any
+
+import numpy as np
+
+from skherd._kernels._rows import Rows, check_finite, chunks, dask_blocks
+from skherd._validation import Floats, check_masses
+
+MOVED = (
+    "{} changed between two reads, as a dask collection does after a merge, a shuffle "
+    "or a random step. Call persist() on it, or on the frame that it comes from."
+)
+
+
+def checksums(X: Rows) -> list[Floats]:
+    """Refuse a dask array that is not finite, and return each block's checksum."""
+    import dask
+
+    first_read = dask.delayed(_first_read)
+    return list(
+        dask.compute(*(first_read(block, rows) for block, rows in dask_blocks(X)))
+    )
+
+
+def verified(X: Rows, expected: list[Floats]) -> Rows:
+    """Return a dask array that raises whenever a block differs from its checksum."""
+    import dask.array
+
+    blocks = [
+        dask.array.from_delayed(
+            dask.delayed(_verify)(block, checksum),
+            (rows.stop - rows.start, X.shape[1]),
+            X.dtype,
+        )
+        for (block, rows), checksum in zip(dask_blocks(X), expected, strict=True)
+    ]
+    return dask.array.concatenate(blocks)
+
+
+def check_row_weights(
+    name: str, weights: Any, size: int, *, allow_all_zero: bool = False
+) -> Floats:
+    """Return checked weights. Lazy ones are read twice, and must not have moved."""
+    if not hasattr(weights, "__dask_graph__"):
+        return check_masses(name, weights, size, allow_all_zero=allow_all_zero)
+    first, second = (
+        check_masses(name, weights.compute(), size, allow_all_zero=allow_all_zero)
+        for _ in range(2)
+    )
+    if not np.allclose(first, second, rtol=1e-6, atol=0):
+        raise ValueError(MOVED.format(name))
+    return first
+
+
+def _first_read(block: Rows, rows: slice) -> Floats:
+    if len(block) != rows.stop - rows.start:
+        raise ValueError(MOVED.format("X"))
+    check_finite(block, "X", rows.start)
+    return _checksum(block)
+
+
+def _checksum(block: Rows) -> Floats:
+    """Return for each column a sum with random factors, its range and its length."""
+    sums = np.zeros((3, block.shape[1]))
+    for rows in chunks(block):
+        chunk = np.asarray(block[rows], dtype=np.float64)
+        factors = np.random.default_rng(rows.start).random(len(chunk)) - 0.5
+        sums[0] += factors @ chunk
+        sums[1] = np.maximum(sums[1], np.abs(chunk).max(axis=0))
+    sums[2] = len(block)
+    return sums
+
+
+def _verify(block: Rows, expected: Floats) -> Rows:
+    # Sums in another order may change the last digit of every value, harmlessly.
+    rounding = np.finfo(np.float32 if block.dtype == np.float32 else float).eps
+    noise = 16 * rounding * expected[1] * np.sqrt(expected[2])
+    if (
+        not (np.abs(_checksum(block) - expected) <= noise)[0].all()
+        or len(block) != expected[2, 0]
+    ):
+        raise ValueError(MOVED.format("X"))
+    return block

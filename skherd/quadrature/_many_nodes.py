@@ -1,0 +1,260 @@
+"""The default solver for many nodes: herd cells of rows, then polish all the weights.
+
+One problem of n nodes takes time n^3 and memory n^2. Cells take time n, and the sums
+that tie them together take no memory to speak of.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skherd._kernels import (
+    Kernel,
+    Rows,
+    Workers,
+    check_memory,
+    kernel_sums,
+    pair_sums,
+    row_width,
+)
+from skherd._validation import Floats, Indices
+from skherd.quadrature._candidates import drawn_by_importance, probed_pool
+from skherd.quadrature._importance import (
+    capped_chances,
+    draw,
+    draw_distinct,
+    importance,
+    remoteness,
+    shortlist,
+)
+from skherd.quadrature._measures import Empirical
+from skherd.quadrature._selection import (
+    Pool,
+    Selection,
+    Settings,
+    WeightedNodes,
+    herded_weights,
+    quickest_safe_kernel,
+    select,
+)
+
+MAX_WHOLE_NODES = 1024  # up to this many, nodes are chosen in one problem
+CELL_NODES = 384
+CELL_WORK = 1.4e6  # few cells may be larger, which is more accurate: this over n_nodes
+CELL_PASSES = 1
+BLOCK_NODES = 512  # the weights that the polish solves for at once
+N_SWEEPS = 4
+# The pull towards the old weights, which keeps the polish from fitting rounding.
+RIDGE: dict[type, float] = {np.float64: 1e-7, np.float32: 2e-5}
+SAMPLE_VALUES = 2**25  # of the rows that are loaded, unless 16 a node take more
+
+
+class Cell(NamedTuple):
+    """The nodes of one cell, as positions in the sample, with their share of all."""
+
+    nodes: Indices
+    weights: Floats
+    n_iter: int
+    is_full: bool
+    is_single: bool  # whether single precision was safe
+
+
+def select_by_cells(
+    measure: Empirical,
+    kernel: Kernel,
+    settings: Settings,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Pool, Selection]:
+    """Return the nodes, and a pool of them alone."""
+    points, weights, indices = _sample(measure, kernel, settings.n_nodes, rng)
+    n_nodes = min(settings.n_nodes, len(weights))
+    distances = remoteness(kernel, points)
+    scores = weights * (distances + (weights @ distances / 2 or 1.0))
+    # No row may claim more than half a node, so that each cell has rows to choose from.
+    scores = capped_chances(scores, 2 * n_nodes)
+    scales = 1.0 if kernel.length_scale is None else kernel.length_scale
+    n_cells = math.ceil(n_nodes / max(CELL_NODES, CELL_WORK / n_nodes))
+    parts = split(points, scales, scores, np.arange(len(weights)), n_nodes, n_cells)
+    n_passes = CELL_PASSES if settings.n_passes is None else settings.n_passes
+    jobs = [
+        (
+            rows,
+            replace(settings, n_nodes=budget, n_passes=n_passes),
+            rng.integers(2**63),
+        )
+        for rows, budget in parts
+    ]
+    cells = list(
+        workers.map(
+            lambda job: _herd_cell(kernel, points, weights, *job), jobs, "Cells"
+        )
+    )
+    nodes = np.concatenate([cell.nodes for cell in cells])
+
+    quick = kernel
+    if measure._is_small:
+        means = pair_sums(kernel, points, weights, workers)
+        pool = Pool(
+            kernel, points[nodes], indices[nodes], means[nodes], float(weights @ means)
+        )
+    else:
+        if np.mean([cell.is_single for cell in cells]) > 0.9:
+            quick = kernel.in_single_precision() or kernel
+        pool = probed_pool(
+            measure,
+            kernel,
+            points[nodes],
+            indices[nodes],
+            len(nodes),
+            rng,
+            workers,
+            quick,
+        )
+    shares = polish(
+        pool, quick, np.concatenate([cell.weights for cell in cells]), rng, workers
+    )
+    choice = WeightedNodes(np.flatnonzero(shares), shares[shares > 0])
+    if pool.probes is not None:
+        # The MMD is often below what the probes resolve, and yet it is not 0.
+        pool.calibrate(choice)
+        least = pool.squared_norm_std / 2 - pool.objective(choice)
+        pool.squared_norm, pool.probes = max(pool.squared_norm, least), None
+    reason = "n_nodes" if any(cell.is_full for cell in cells) else "optimal"
+    return pool, Selection(choice, sum(cell.n_iter for cell in cells), reason, [])
+
+
+def split(
+    points: Rows,
+    scales: Floats | float,
+    scores: Floats,
+    rows: Indices,
+    n_nodes: int,
+    n_cells: int,
+) -> list[tuple[Indices, int]]:
+    """Cut the rows across their main axis, again and again, into cells of equal score.
+
+    Return the rows of each cell, and its share of the nodes.
+    """
+    if n_cells <= 1 or len(rows) < 2:
+        return [(rows, n_nodes)]
+    order = rows[_main_coordinate(points[rows], scales, scores[rows]).argsort()]
+    n_first, totals = n_nodes * (n_cells // 2) // n_cells, scores[order].cumsum()
+    cut = np.clip(
+        totals.searchsorted(totals[-1] * n_first / n_nodes * (1 + 1e-9)),
+        1,
+        len(rows) - 1,
+    )
+    return split(points, scales, scores, order[:cut], n_first, n_cells // 2) + split(
+        points, scales, scores, order[cut:], n_nodes - n_first, n_cells - n_cells // 2
+    )
+
+
+def polish(
+    pool: Pool,
+    quick: Kernel,
+    weights: Floats,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Floats:
+    """Return better weights for all the pool's points, solving for a block at a time.
+
+    Blocks are by turns random, to move mass far, and consecutive, so within few cells.
+    """
+    kernel, points, weights = pool.kernel, pool.points, weights.copy()
+    quiet = replace(workers, verbose=False)
+    # In the precision of the means, so that what they share of rounding cancels.
+    residuals = pool.means - kernel_sums(quick, points, points, weights, quiet)
+    n_blocks = -(-pool.size // BLOCK_NODES)
+    blocks = []
+    for sweep in range(N_SWEEPS):
+        order = (
+            np.roll(np.arange(pool.size), rng.integers(pool.size))
+            if sweep % 2
+            else rng.permutation(pool.size)
+        )
+        blocks += np.array_split(order, n_blocks)
+    for block in workers.bar("Weights", blocks):
+        old, gram = weights[block], kernel.gram(points[block])
+        if not (mass := old.sum()):
+            continue
+        gram[np.diag_indices(len(block))] += RIDGE[quick.dtype] * pool.diagonal[block]
+        means = (residuals[block] + gram @ old) / mass
+        change = (
+            mass
+            * herded_weights(gram, means, 2 * max(pool.shift(), means.max()), old > 0)
+            - old
+        )
+        if change @ (gram @ change - 2 * residuals[block]) < 0:
+            weights[block] = np.maximum(old + change, 0)
+            residuals -= kernel_sums(quick, points, points[block], change, quiet)
+    return weights / weights.sum()
+
+
+def _sample(
+    measure: Empirical, kernel: Kernel, n_nodes: int, rng: np.random.Generator
+) -> tuple[Rows, Floats, Indices]:
+    """Return distinct rows that stand in for all, their weights and their positions."""
+    if measure._is_small:
+        return measure._sample
+    table, width = measure._table, row_width(measure._typical_points())
+    count = min(
+        int(np.clip(SAMPLE_VALUES // width, 16 * n_nodes, 64 * n_nodes)), measure._size
+    )
+    check_memory(
+        8 * count * (4 * width + 16),
+        f"Choosing n_nodes={n_nodes:,} from {count:,} rows",
+        "Lower n_nodes",
+    )
+    rows, weights = shortlist(table.shape[0], measure._masses, 4 * count, rng)
+    drawn, factors = draw(
+        capped_chances(importance(remoteness(kernel, table, rows), weights), count), rng
+    )
+    return measure._merge(rows[drawn], weights[drawn] * factors)
+
+
+def _herd_cell(
+    kernel: Kernel,
+    points: Rows,
+    weights: Floats,
+    rows: Indices,
+    settings: Settings,
+    seed: int,
+) -> Cell:
+    mass, n_nodes = weights[rows].sum(), settings.n_nodes
+    points, weights = points[rows], weights[rows] / mass
+    scores = importance(remoteness(kernel, points), weights)
+    chances = capped_chances(scores, drawn_by_importance(n_nodes))
+    drawn = draw_distinct(chances, np.random.default_rng(seed))
+    quick = quickest_safe_kernel(kernel, points[drawn], n_nodes)
+    means = kernel_sums(quick, points[drawn], points, weights)
+    pool = Pool(kernel, points[drawn], None, means, float(means.max()), np.inf)
+    (nodes, shares), n_iter, reason, _ = select(pool, settings, Workers(1), quick)
+    return Cell(
+        rows[drawn[nodes]],
+        mass * shares,
+        n_iter,
+        reason == "n_nodes",
+        quick is not kernel,
+    )
+
+
+def _main_coordinate(rows: Rows, scales: Floats | float, weights: Floats) -> Floats:
+    """Return each row's place along the first principal axis, by power iteration."""
+    if sparse.issparse(rows):
+        columns, places = np.unique(rows.indices, return_inverse=True)
+        values = rows.data / np.broadcast_to(scales, rows.shape[1])[rows.indices]
+        rows = sparse.csr_array(
+            (values, places, rows.indptr), (len(weights), len(columns) + 1)
+        )
+    else:
+        rows = (rows - rows[0]) / scales
+    coordinates = rows @ np.cos(np.arange(rows.shape[1]))
+    for _ in range(8):
+        coordinates /= np.abs(coordinates).max() or 1.0
+        axis = (weights * (coordinates - weights @ coordinates / weights.sum())) @ rows
+        coordinates = rows @ (axis / (np.abs(axis).max() or 1.0))
+    return coordinates
