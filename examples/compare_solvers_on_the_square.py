@@ -53,17 +53,17 @@ for name, solver in SOLVERS.items():
     )
 
 draws = {
-    "Monte Carlo": (lambda n, seed: np.random.default_rng(seed).random((n, 2)), ":"),
-    "Sobol": (lambda n, seed: qmc.Sobol(2, rng=seed).random(n), "-."),
+    "Monte Carlo": (lambda n, seed: np.random.default_rng(seed).random((n, 2)), "navy"),
+    "Sobol": (lambda n, seed: qmc.Sobol(2, rng=seed).random(n), "gold"),
 }
-for name, (draw, style) in draws.items():
+for name, (draw, colour) in draws.items():
     errors = [
         np.mean(
             [mmd(SQUARE, 2 * draw(n, seed) - 1, kernel=KERNEL) for seed in range(10)]
         )
         for n in SIZES
     ]
-    by_nodes.loglog(SIZES, errors, style, color="black", label=name)
+    by_nodes.loglog(SIZES, errors, ":", color=colour, label=name)
 by_nodes.loglog(SIZES, 0.2 * SIZES**-1.25, "--", color="black", label="Optimal slope")
 
 by_nodes.set(xlabel="Nodes", ylabel="MMD")

@@ -20,6 +20,14 @@ def compresspp(X, gamma, oversampling):
     return equally_weighted(X[rows])
 
 
+def compress_kt(X, gamma, oversampling):
+    """Return 4 * 2 ** oversampling times the square root of the rows."""
+    rows = compress.compress_kt(
+        X, b"gaussian", np.array([1 / gamma]), g=oversampling, num_bins=16, seed=0
+    )
+    return equally_weighted(X[rows])
+
+
 def kernel_thinning(X, n_nodes, gamma):
     gram, n_halvings = rbf_kernel(X, gamma=gamma), int(np.log2(len(X) / n_nodes))
     return equally_weighted(X[kt.thin_K(gram, gram, n_halvings, seed=0)])

@@ -36,7 +36,7 @@ def compresspp(X, n_nodes, gamma, oversampling):
 
 METHODS = {
     "skherd, default": ours,
-    "skherd, refine=3": partial(ours, refine=3),
+    "skherd, refine=1": partial(ours, refine=1),
     **{
         f"skherd, {name}": partial(ours, solver=name)
         for name in ("corrective", "bpcg", "boosted", "fw")
@@ -65,7 +65,9 @@ def main():
         1, 2, figsize=(11, 4.5), sharey=True, layout="constrained"
     )
     rows, details = [], []
-    for name, method in METHODS.items():
+    # The default cycle has ten colours, which is too few.
+    colours = [*plt.colormaps["tab10"].colors, "black", "gold", "navy"]
+    for (name, method), colour in zip(METHODS.items(), colours, strict=True):
         # Compress++ always returns the square root of the number of rows.
         sizes = [int(N_ROWS**0.5)] if name.startswith("Compress") else SIZES
         results = np.array([list(measure(method, size, tables)) for size in sizes])
@@ -78,8 +80,8 @@ def main():
         if name in ("skherd, default", "goodpoints, recomb_thin", "k-means"):
             details.append([name, *1000 * results[-1, :, 0]])
         style = "o-" if name.startswith("skherd") else "s--"
-        axes[0].loglog(sizes, errors, style, markersize=4, label=name)
-        axes[1].loglog(seconds, errors, style, markersize=4)
+        axes[0].loglog(sizes, errors, style, color=colour, markersize=4, label=name)
+        axes[1].loglog(seconds, errors, style, color=colour, markersize=4)
     harness.print_table(
         f"1,000 x MMD, and time: geometric means over tables of {N_ROWS:,} rows",
         ["Method", *(f"{size} nodes" for size in SIZES)],

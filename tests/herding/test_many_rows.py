@@ -216,7 +216,7 @@ def test_weights_are_the_best_for_all_rows_and_not_for_the_sample(kernel, weight
     )
     error = mmd(table, sampler.nodes_, sampler.weights_, kernel=kernel)
     assert abs(sampler.mmd_ - error) < 4 * sampler.mmd_std_ < 0.5 * error
-    assert sampler.history_.mmd[-2] == pytest.approx(error, rel=0.3)
+    assert error < sampler.history_.mmd[-2] < 2 * error  # one node short, no swaps
 
 
 def test_importance_finds_the_outlying_rows_of_a_skewed_table():

@@ -47,11 +47,12 @@ def anneal(problem: ActiveSet, n_passes: int, workers: Workers) -> WeightedNodes
     burst = int(np.clip(BURST_VALUES // t.table.size, 1, BURST_SWAPS) / SWAP_RATE)
 
     def search(last_look: int, swap_rate: float, barred: Indices) -> None:
-        state = barred, best_nodes, levels, pool.n_fixed, problem.budget
+        state = problem.kernel_rows, problem.row_of, barred, best_nodes, levels
         while (start := int(t.counts[N_LOOKS])) < last_look:
-            limits = min(start + burst, last_look), swap_rate, least_gain
-            rows = problem.kernel_rows, problem.row_of
-            while (needed := swap(*t, *rows, *state, *limits)) >= 0:
+            end = min(start + burst, last_look)
+            arguments: tuple = (*t, *state, pool.n_fixed, problem.budget, end)
+            arguments += swap_rate, least_gain
+            while (needed := swap(*arguments)) >= 0:
                 problem.kernel_row(needed)
             if t.counts[N_LOOKS] == start:
                 return

@@ -32,8 +32,9 @@ FEASIBLE, OPTIMAL = 0, 1
 N_CANDIDATES, N_NODES, N_WAITING, N_DOUBTS, N_LOOKS, N_SWAPS, N_IDLE_LOOKS = range(7)
 STEERING = 0.05  # each swap lowers the tolerated loss by about this share
 
-entry = partial(jit, fma=True, no_cfunc_wrapper=True)
-inner = partial(jit, fma=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Nothing here allocates, so references need no counting, and compiling is quicker.
+entry = partial(jit, fma=True, _nrt=False, no_cfunc_wrapper=True)
+inner = partial(entry, no_cpython_wrapper=True)
 
 
 class Tableau(NamedTuple):
