@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -15,6 +15,8 @@ from threadpoolctl import ThreadpoolController
 
 from skherd._progress import ProgressBar
 from skherd._validation import check_flag
+
+_blas_lock = Lock()
 
 
 @dataclass(frozen=True)
@@ -52,29 +54,21 @@ class Workers:
                 threads.shutdown(cancel_futures=True)
 
 
-class _SharedBlasLimit:
-    """A limit for the whole process: the first in sets it, the last out lifts it."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's own threads, which tiles are too small for, out of the way.
 
-    def __init__(self) -> None:
-        self.lock, self.n_users, self.limit = Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if not self.n_users:
-                self.limit.enter_context(_blas_pools().limit(limits=1))
-            self.n_users += 1
-        try:
+    The limit is the whole process's, and only the thread that set it can lift it. So
+    of calls that overlap, the first holds it and the others leave it alone.
+    """
+    if not _blas_lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas_pools().limit(limits=1):
             yield
-        finally:
-            with self.lock:
-                self.n_users -= 1
-                if not self.n_users:
-                    self.limit.close()
-
-
-# Keeps BLAS's own threads, which tiles are too small for, out of the way.
-one_blas_thread = _SharedBlasLimit()
+    finally:
+        _blas_lock.release()
 
 
 @cache

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -23,15 +24,14 @@ def blas_threads():
     }
 
 
-def test_overlapping_fits_restore_blas_when_the_last_ends():
-    with threadpool_limits(2):
-        before = blas_threads()
-        first, second = one_blas_thread(), one_blas_thread()
+def test_fits_that_overlap_on_threads_restore_blas():
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other_thread:
+        before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
         first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
+        other_thread.submit(second.__enter__).result()
         assert blas_threads() == {1}
-        second.__exit__(None, None, None)
+        first.__exit__(None, None, None)
+        other_thread.submit(second.__exit__, None, None, None).result()
         assert blas_threads() == before
 
 
