@@ -6,6 +6,7 @@ from skherd._data._frames import (
     as_series,
     column_labels,
     is_missing,
+    is_sparse_frame,
     take_columns,
     take_rows,
 )
@@ -41,6 +42,7 @@ __all__ = [
     "is_missing",
     "is_pairwise",
     "is_plain",
+    "is_sparse_frame",
     "read_columns",
     "read_times",
     "row_index",

@@ -31,6 +31,11 @@ def as_series(values: Any) -> nw.Series | None:
     return series if isinstance(series, nw.Series) else None
 
 
+def is_sparse_frame(X: Any) -> bool:
+    """Tell a pandas frame of sparse columns, which scikit-learn keeps sparse."""
+    return is_pandas_like_dataframe(X) and hasattr(getattr(X, "sparse", None), "to_coo")
+
+
 def column_labels(X: Any) -> list[Any] | None:
     """Return the labels of a frame's columns, of whatever type; None for an array."""
     if is_pandas_like_dataframe(X):

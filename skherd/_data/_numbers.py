@@ -5,10 +5,16 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_index
+from narwhals.dependencies import is_pandas_index
 from numpy.typing import NDArray
 
-from skherd._data._frames import as_frame, as_series, column_labels, is_missing
+from skherd._data._frames import (
+    as_frame,
+    as_series,
+    column_labels,
+    is_missing,
+    is_sparse_frame,
+)
 
 
 def is_plain(array: Any, ndim: int) -> bool:
@@ -46,7 +52,7 @@ def as_numbers(values: Any, name: str = "X") -> Any:
     """
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
-    if is_pandas_dataframe(values) and values.size and hasattr(values, "sparse"):
+    if is_sparse_frame(values) and values.size:
         return values
     if (frame := as_frame(values)) is not None:
         return _frame_as_numbers(frame, values, name)

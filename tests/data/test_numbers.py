@@ -40,6 +40,7 @@ def test_nulls_of_every_numeric_type_are_nan(library):
         pd.DataFrame(GAPPED, dtype="float64[pyarrow]"),
         pd.DataFrame(GAPPED, dtype="category"),
         pd.DataFrame({("a", 1): ["1", None], ("a", 2): [2, 4]}),
+        pd.DataFrame({"sparse": [1, pd.NA], "dense": [2, 4]}),
         [[1, 2], [pd.NA, 4]],
         np.ma.masked_equal([[1, 2], [-9, 4]], -9),
         list(np.ma.masked_equal([[1, 2], [-9, 4]], -9)),
@@ -67,7 +68,9 @@ def test_bare_times_are_read_as_counts_with_a_warning():
 
 
 def test_what_needs_no_conversion_is_not_copied():
-    for table in np.ones((2, 2)), np.ones((2, 2), np.float32), sparse.eye_array(2):
+    eye = sparse.eye_array(2)
+    sparse_frame = pd.DataFrame.sparse.from_spmatrix(eye)
+    for table in np.ones((2, 2)), np.ones((2, 2), np.float32), eye, sparse_frame:
         assert as_numbers(table) is table
     assert as_numbers(pl.DataFrame(np.ones((2, 2), np.float32))).dtype == np.float32
 

@@ -13,6 +13,7 @@ from skherd._data import (
     as_frame,
     fit_with_weights,
     is_pairwise,
+    is_sparse_frame,
     read_columns,
     take_columns,
     takes_weights,
@@ -36,7 +37,7 @@ def herding_coordinates(
     if is_pairwise(estimator):
         landmarks = np.arange(len(y))[:: len(y) // N_LANDMARKS + 1]
         return take_columns(_finite_rows(X, "X"), landmarks)
-    is_frame = as_frame(X) is not None and not hasattr(X, "sparse")
+    is_frame = as_frame(X) is not None and not is_sparse_frame(X)
     if not (is_frame or (np.ndim(X) == 2 and _holds_objects(X))):
         X = _rows(X, "X")
     if sparse.issparse(X):

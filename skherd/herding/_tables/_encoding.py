@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from itertools import islice
 
 import numpy as np
 
@@ -41,8 +42,10 @@ def warn_if_unusable(column: Column, codes: Indices, shares: Floats) -> None:
     figures = [x for x in some if isinstance(x, str) and _FIGURES.fullmatch(x)]
     ignored = shares @ (codes > 1) < 0.1 * present and len(column.levels) > 1
     if len(some) > 20 and len(figures) > 0.8 * len(some):
+        odd = (level for level in column.levels if not _FIGURES.fullmatch(str(level)))
+        examples = " and ".join(map(repr, [figures[0], *islice(odd, 1)]))
         warnings.warn(
-            f"{name} holds text such as {figures[0]!r}, and is "
+            f"{name} holds text such as {examples}, and is "
             f"{'ignored' if ignored else 'read as categories'}. If these are numbers "
             "or dates, convert them.",
             stacklevel=4,

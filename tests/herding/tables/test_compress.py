@@ -155,6 +155,7 @@ def test_arrays_of_any_shape_and_masks():
         ([[i, i] for i in range(600)], "'odd' is ignored"),
         ([None] * 600, "'odd' has no value"),
         ([f"{i},5" for i in range(600)], "'odd' holds text such as '0,5'"),
+        ([*map(str, range(599)), "#REF!"], "such as '0' and '#REF!'"),
     ],
 )
 def test_a_column_of_no_use_is_named_and_changes_nothing(values, message):
