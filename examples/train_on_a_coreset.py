@@ -30,7 +30,7 @@ prepare = make_column_transformer(
     sparse_threshold=0,
 )
 model = make_pipeline(prepare, KernelRidge(kernel="rbf", gamma=0.05))
-coreset = CoresetRegressor(model, n_nodes=N_NODES, preprocessor=prepare, random_state=0)
+coreset = CoresetRegressor(model, n_nodes=N_NODES, random_state=0)
 clone(coreset).fit(X_train[:20], y_train[:20])  # compile first
 
 
