@@ -47,7 +47,7 @@ class ActiveSet:
         self.residuals, self.pivots, self.min_pivots = self.tableau.vectors[
             RESIDUALS : MIN_PIVOTS + 1, : pool.size
         ]
-        self._next_correction = 32
+        self._next_correction = 48
         self.kernel_rows = np.empty((1, pool.size), self.kernel.dtype)
         self.row_of = np.full(pool.size, -1)  # each candidate's place in those, if any
 

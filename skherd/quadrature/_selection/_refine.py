@@ -24,7 +24,7 @@ BURST_SWAPS = 256  # and the most swaps, after which rounding is corrected
 def automatic_passes(pool: Pool, n_nodes: int) -> int:
     """Return the swap passes that fit a fixed amount of work."""
     # With a sample of many rows, more candidates buy as much as more passes do.
-    work = 1.9e9 if pool.is_norm_exact else 4e8
+    work = 1.7e9 if pool.is_norm_exact else 4e8
     return int(np.clip(work / (n_nodes**2 * pool.size), 1 if n_nodes > 768 else 2, 24))
 
 
