@@ -219,6 +219,16 @@ def test_weights_are_the_best_for_all_rows_and_not_for_the_sample(kernel, weight
     assert error < sampler.history_.mmd[-2] < 2 * error  # one node short, no swaps
 
 
+def test_a_sample_chooses_as_well_as_exact_means_do():
+    measures = Empirical(TABLE[np.arange(60_000) % 3000]), Empirical(TABLE)
+    errors = np.zeros(2)
+    for seed in range(4):
+        for place, measure in enumerate(measures):
+            rule = herd(measure, 20, kernel=KERNEL, candidates=1000, random_state=seed)
+            errors[place] += mmd(measures[1], rule.nodes, rule.weights, kernel=KERNEL)
+    assert errors[0] < 1.08 * errors[1]
+
+
 def test_importance_finds_the_outlying_rows_of_a_skewed_table():
     rows = np.random.default_rng(0).standard_t(2, size=(6000, 3))
     errors = [

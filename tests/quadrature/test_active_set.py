@@ -82,15 +82,20 @@ def test_weights_stay_optimal_through_many_swaps_and_drops(seed):
     assert pool.mmd(problem.objective) == pytest.approx(exact, rel=1e-4)
 
 
-def test_annealing_beats_strict_descent(monkeypatch):
+@pytest.mark.parametrize(
+    ("changes", "gain"),
+    [({"SWAP_RATE": 1e-9, "FIRST_TOLERANCE": 0.0}, 0.95), ({"BARRED_SWAPS": 0}, 0.99)],
+    ids=["strict descent", "no barred nodes"],
+)
+def test_annealing_beats_its_simpler_forms(changes, gain, monkeypatch):
     def errors():
-        tables = np.random.default_rng(0).normal(size=(6, 400, 6))
+        tables = np.random.default_rng(0).normal(size=(8, 400, 6))
         return np.mean([herd(Empirical(rows), 40).mmd for rows in tables])
 
     annealed = errors()
-    monkeypatch.setattr(_refine, "SWAP_RATE", 1e-9)  # any loss stops being tolerated
-    monkeypatch.setattr(_refine, "FIRST_TOLERANCE", 0.0)
-    assert annealed < 0.95 * errors()
+    for name, value in changes.items():
+        monkeypatch.setattr(_refine, name, value)
+    assert annealed < gain * errors()
 
 
 def test_a_tenth_of_the_looks_swap_and_no_node_stays_barred():
