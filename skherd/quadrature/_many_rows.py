@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from skherd._kernels import Kernel, Rows, Workers, kernel_sums, keys, load, pair_sums
 from skherd._validation import Floats, Indices
@@ -21,6 +22,7 @@ from skherd.quadrature._selection import (
     Selection,
     Settings,
     WeightedNodes,
+    check_square,
     quickest_safe_kernel,
     select,
 )
@@ -28,6 +30,7 @@ from skherd.quadrature._selection import (
 N_GROUPS = 16  # of the fresh rows that estimate the MMD
 SHORTLIST_FACTOR = 4  # rows whose importance is computed, for each that is drawn
 ROWS_PER_NODE = 64
+MAX_ATTEMPTS = 3
 
 
 def select_from_sample(
@@ -83,23 +86,44 @@ def select_from_sample(
         means = measure._means(quick, points, workers)
     # The squared norm is an average of means, and a bound of it is all that is needed.
     pool = Pool(kernel, points, indices, means, float(means.max()), np.inf)
-    selection = select(pool, settings, workers, quick)
-
-    nodes = selection.choice.nodes
-    sampled_objective = pool.objective(selection.choice)
-    means = (
-        measure._means(quick, points[nodes], workers) if is_sampled else means[nodes]
+    check_square(
+        (pool.diagonal + pool.diagonal[0] - 2 * pool.row(0)).min(), pool.diagonal
     )
-    pool = replace(pool, points=points[nodes], indices=indices[nodes], means=means)
-    choice = pool.reweighed(np.arange(len(nodes)))
+    attempts = []
+    for _ in range(MAX_ATTEMPTS):
+        selection = select(pool, settings, workers, quick)
+        nodes = selection.choice.nodes
+        exact = (
+            measure._means(quick, points[nodes], workers)
+            if is_sampled
+            else means[nodes]
+        )
+        own = replace(pool, points=points[nodes], indices=indices[nodes], means=exact)
+        choice = own.reweighed(np.arange(len(nodes)))
+        objective = own.objective(choice)
+        offset = objective - pool.objective(selection.choice)
+        trace = [(size, value + offset) for size, value in selection.trace]
+        attempts.append(
+            (objective, own, selection._replace(choice=choice, trace=trace))
+        )
+        if not is_sampled or len(choice.nodes) >= 0.98 * len(nodes):
+            break
+        # Nodes that lose their weight were fitted to the sample's error, as they are
+        # under a kernel of low rank. Their exact means tell that error everywhere.
+        kept, root = _spanning(kernel.gram(own.points))
+        errors = cho_solve((root, True), (exact - pool.means[nodes])[kept])
+        pool = replace(
+            pool,
+            means=pool.means + kernel_sums(kernel, points, own.points[kept], errors),
+        )
+
+    objective, pool, selection = min(attempts, key=lambda attempt: attempt[0])
     groups = rng.integers(N_GROUPS, size=checked.shape[0])
     factors = N_GROUPS / (len(fresh) * fresh_chances[is_checked])
-    square, std = estimate_squared_mmd(pool, choice, checked, factors, groups)
-    pool.squared_norm, pool.squared_norm_std = square - pool.objective(choice), std
+    square, std = estimate_squared_mmd(pool, selection.choice, checked, factors, groups)
+    pool.squared_norm, pool.squared_norm_std = square - objective, std
     pool.unseen_mass = 1 / (n_candidates + n_checked)
-    offset = pool.objective(choice) - sampled_objective
-    trace = [(size, objective + offset) for size, objective in selection.trace]
-    return pool, selection._replace(choice=choice, trace=trace)
+    return pool, selection
 
 
 def estimate_squared_mmd(
@@ -136,8 +160,8 @@ def estimate_squared_mmd(
     residuals = np.column_stack([at_nodes, pool.means]) - np.outer(
         gram @ weights, np.append(masses, 1)
     )
-    gram[np.diag_indices(pool.size)] += 1e-10 * pool.diagonal.max()
-    projected = solve_triangular(cholesky(gram, lower=True), residuals, lower=True)
+    kept, root = _spanning(gram)
+    projected = solve_triangular(root, residuals[kept], lower=True)
     products -= projected[:, :-1].T @ projected[:, :-1]
     np.fill_diagonal(products, 0)
     outside = products.sum() / (N_GROUPS * (N_GROUPS - 1))
@@ -147,3 +171,9 @@ def estimate_squared_mmd(
     )
     std = np.sqrt((N_GROUPS - 1) * others.var())
     return float(projected[:, -1] @ projected[:, -1] + max(outside, 0)), float(std)
+
+
+def _spanning(gram: Floats) -> tuple[Indices, Floats]:
+    """Return points that span all the others up to rounding, and their lower factor."""
+    factor, order, rank, _ = dpstrf(gram, tol=1e-12 * gram.diagonal().max(), lower=True)
+    return order[:rank] - 1, np.tril(factor[:rank, :rank])

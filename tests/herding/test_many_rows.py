@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -247,3 +248,19 @@ def test_smooth_rows_are_not_held_to_single_precision():
     sampler = KernelHerdingSampler(150, gamma=0.2, random_state=0).fit(table[DRAWS])
     measure = Empirical(table, np.bincount(DRAWS, minlength=3000))
     assert mmd(measure, sampler.nodes_, sampler.weights_, kernel=sampler.kernel_) < 1e-6
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_kernel_of_low_rank_matches_the_moments_of_all_rows(degree):
+    rows = np.random.default_rng(0).normal(size=(40_000, 6))
+    rule = herd(
+        Empirical(rows), 50, kernel=lambda A, B: (1 + A @ B.T) ** degree, random_state=0
+    )
+    assert_allclose(
+        rule.integrate(lambda x: x**degree), np.mean(rows**degree, axis=0), atol=1e-6
+    )
+
+
+def test_a_distance_is_no_kernel():
+    with pytest.raises(ValueError, match="positive definite"):
+        herd(Empirical(X), 10, kernel=cdist)
