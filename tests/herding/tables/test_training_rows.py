@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import get_tags
 
@@ -92,7 +92,13 @@ def test_a_raw_frame_needs_no_preprocessor(convert):
     town = pd.Categorical(np.array(list("aaabc"))[np.arange(600) % 5])
     frame = pd.DataFrame({"x": np.where(X[:, 1] > 1, np.nan, X[:, 0]), "town": town})
     target = frame["x"].fillna(4) + 3 * (town == "c")
-    model = CoresetRegressor(TREES).fit(convert(frame), target)
+    # scikit-learn 1.6 reads the categories of pandas alone.
+    trees = (
+        TREES
+        if convert is pd.DataFrame
+        else make_pipeline(FunctionTransformer(pl.DataFrame.to_pandas), TREES)
+    )
+    model = CoresetRegressor(trees).fit(convert(frame), target)
     assert model.score(convert(frame), target) > 0.95
     assert model.sample_weight_ @ (town[model.node_indices_] == "c") == pytest.approx(
         120, abs=3
