@@ -30,6 +30,7 @@ MEMBERS = [
 ]
 METHODS = {
     "skherd": MirrorDescentAggregator,
+    "corrected": partial(MirrorDescentAggregator, correct=True),
     "stacking": StackingRegressor,
     "voting": VotingRegressor,
 }
@@ -86,9 +87,9 @@ def main():
     errors, times = [], []
     for name, X, y in data_sets():
         runs = [compare(X, y, seed) for seed in range(1 if harness.TINY else 3)]
-        rmse = np.mean(runs, axis=0)[:4]
-        errors.append([name, *(f"{ratio:.3f}" for ratio in rmse / rmse[1])])
-        times.append([name, *np.min(runs, axis=0)[4:]])
+        rmse = np.mean(runs, axis=0)[:5]
+        errors.append([name, *(f"{ratio:.3f}" for ratio in rmse / rmse[2])])
+        times.append([name, *np.min(runs, axis=0)[5:]])
     title = "Held-out RMSE over stacking's, mean of three splits"
     harness.print_table(title, ["Data", *METHODS, "best member"], errors)
     harness.print_table("Seconds to fit", ["Data", *METHODS], times)

@@ -11,7 +11,7 @@ from sklearn.linear_model import SGDRegressor
 
 from skherd import ForecastAggregator
 
-RULES = ["multiscale", "adahedge", "dual_averaging", "boa", "mlpol"]
+RULES = ["auto", "multiscale", "adahedge", "dual_averaging", "boa", "mlpol"]
 SHRINK = 100 if harness.TINY else 1
 
 
@@ -42,7 +42,7 @@ def throughput(n_experts):
     jobs = [partial(ForecastAggregator(rule=rule).fit, forecasts, y) for rule in RULES]
     sgd = SGDRegressor(shuffle=False, eta0=0.1 / n_experts)
     jobs.append(partial(sgd.partial_fit, forecasts, y))
-    *ours, sgd_speed = (len(y) / harness.timed(job, 7)[1] for job in jobs)
+    *ours, sgd_speed = (len(y) / harness.timed(job, 5)[1] for job in jobs)
     river_speed = 1 / river_seconds_per_row(max(len(y) // 20, 2), n_experts)
     return n_experts, *ours, river_speed, sgd_speed, ours[0] / river_speed
 
@@ -71,12 +71,12 @@ def long_stream():
 def main():
     harness.print_table(
         "Rows per second, in one call (SGDRegressor learns, but issues no forecasts)",
-        ["Experts", *RULES, "river", "SGDRegressor", "multiscale over river"],
+        ["Experts", *RULES, "river", "SGDRegressor", "auto over river"],
         [throughput(n_experts) for n_experts in (10, 100, 1000)],
     )
     harness.print_table(
         "Microseconds for one row of 10 experts, in a call of its own",
-        ["multiscale", "mlpol", "river", "SGDRegressor"],
+        ["auto", "mlpol", "river", "SGDRegressor"],
         [
             [
                 latency(ForecastAggregator()),
