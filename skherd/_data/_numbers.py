@@ -111,7 +111,15 @@ def _frame_as_numbers(frame: nw.DataFrame, X: Any, name: str) -> NDArray:
 
 
 def _cells_as_numbers(cells: NDArray, name: str) -> NDArray:
+    cells = np.where(is_missing(cells), np.nan, cells)
     try:
-        return np.where(is_missing(cells), np.nan, cells).astype(np.float64)
+        return cells.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must hold numbers: {error}.") from error
+        place = ""
+        for row in range(len(cells) if cells.ndim else 0):
+            try:
+                cells[row : row + 1].astype(np.float64)
+            except (TypeError, ValueError):
+                place = f" in row {row}"
+                break
+        raise type(error)(f"{name} must hold numbers: {error}{place}.") from error

@@ -31,7 +31,7 @@ def start(sizes: Sizes, part: str = "calibrate", shared: bool = True) -> State:
     """Return one lane's state before the first row. Lanes may share their errors."""
     return {
         part: zeros(4, "record"),
-        f"{SHARED * shared}{part}.errors": {
+        f"{SHARED if shared else ''}{part}.errors": {
             # The last cell holds a new error's weight, which grows as old ones fade.
             "histogram": np.append(np.zeros(N_CELLS), 1.0),
             # A sum and a count for all places, and then for each.
@@ -53,10 +53,10 @@ def calibrate(
     intervals = np.empty((len(factors), len(levels), 2))
     is_shared = errors not in state
     _run(
-        is_shared, batch.events, batch.forecasts, table["outcomes"],
-        table["sample_weight"], predictions, levels, factors, intervals,
+        is_shared, batch.events, batch.forecasts, table["outcomes"], batch.outcomes,
+        batch.sample_weight, predictions, levels, factors, intervals,
         np.empty((len(levels), 2)), state[part]["record"],
-        **state[SHARED * is_shared + errors],
+        **state[SHARED + errors if is_shared else errors],
     )  # fmt: skip
     return intervals
 
@@ -64,8 +64,8 @@ def calibrate(
 @loop
 def _run(
     is_shared: bool, events: Events, forecasts: Floats, outcomes: Floats,
-    sample_weight: Floats, predictions: Floats, levels: Floats, factors: Floats,
-    intervals: Floats, quantiles: Floats,
+    clipped: Floats, sample_weight: Floats, predictions: Floats, levels: Floats,
+    factors: Floats, intervals: Floats, quantiles: Floats,
     record: Floats, histogram: Floats, by_place: Floats,
 ) -> None:  # fmt: skip
     read_from, read_lag = -1, 0  # the histogram and the lag that `quantiles` is for
@@ -106,15 +106,17 @@ def _run(
             _fade(cells, min(event["round_size"], MOST_PER_ROUND) if is_shared else 1)
         # A row that an older release issued has no factors.
         if event["learns"] and sample_weight[t] > 0 and factors[t, PLACE] > 0:
-            error = outcomes[t] - predictions[t]
-            error = error if abs(error) > 1e-13 * abs(outcomes[t]) else 0.0
+            # Until the series has a scale of its own to clip by, the screen's must do.
+            outcome = outcomes[t] if record[lane, MASS] >= 3 else clipped[t]
+            error = outcome - predictions[t]
+            error = error if abs(error) > 1e-13 * abs(outcome) else 0.0
             others = factors[t, PLACE] * factors[t, DISAGREEMENT]
             series = factors[t, SERIES] or _series_factor(record, lane)
             memory = SERIES_MEMORY * lag
             _track(abs(error) / others, factors[t, OWN_SPREAD], memory, record, lane)
-            if series > 0:
+            if series * others > 1e-280:  # a mean error of 0 may have decayed to this
                 standard = error / (series * others)
-                standard = min(max(standard, -300.0), 300.0)
+                standard = max(standard, -300.0) if standard < 300 else 300.0
                 cell = standard / (abs(standard) + 2) * (1 / CELL) + N_CELLS / 2
                 cells[int(cell)] += sample_weight[t] * cells[-1]
                 hardness = min(abs(standard) * factors[t, PLACE], 10.0)

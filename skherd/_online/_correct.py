@@ -45,7 +45,8 @@ def correct(batch: Batch, mixture: Floats, loss: Loss, state: State) -> Floats:
     batch = shortlist(batch, state, "correct.shortlist")[0]
     width = N_OWN_FEATURES + 2 * len(batch.prior)
     features = column(batch.table, "correct.features", width)
-    _describe(*batch[:5], mixture, features, **state["correct.features"])
+    rows = batch.forecasts, batch.hindsight, batch.outcomes, batch.sample_weight
+    _describe(batch.events, *rows, mixture, features, **state["correct.features"])
     residuals = batch._replace(outcomes=batch.outcomes - mixture)
     corrections = regress(RIDGES, residuals, features, state, "correct.ridges")
     # The mixture itself is on offer, so that a correction that does harm is dropped.

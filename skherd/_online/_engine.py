@@ -1,5 +1,6 @@
 """The four stages in order: screen, rule, correct and calibrate."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -8,13 +9,14 @@ import numpy as np
 
 from skherd._losses import Loss, restore_loss
 from skherd._online import _calibrate, _correct, _screen
-from skherd._online._events import Events, Sizes
+from skherd._online._events import MAX_PLACES, Events, Sizes
 from skherd._online._scores import SCREENED, add_scores
 from skherd._online._state import State, all_finite, has_overflowed, in_lanes
 from skherd._online._table import Batch, Table
 from skherd._validation import Floats
 
 NO_LEVELS = np.empty(0)
+LARGEST = 1e150  # of a value whose square is safe
 
 
 class Weigher(Protocol):
@@ -37,6 +39,10 @@ class Issued(NamedTuple):
     predictions: Floats
     weights: Floats  # (n_rows, n_experts)
     intervals: Floats  # (n_rows, n_levels, 2)
+
+    def without_weights(self) -> "Issued":
+        """Drop the weights, which a long call would otherwise pile up."""
+        return Issued(self.predictions, self.weights[:0].copy(), self.intervals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +74,7 @@ class Engine:
 
     def start(self, n_lanes: int = 1, period: int = 1) -> State:
         """Return the state before the first row."""
-        sizes = Sizes(len(self._supported_prior), period)
+        sizes = Sizes(len(self._supported_prior), min(period, MAX_PLACES))
         first = {
             **(_screen.start(sizes) if self.screens else {}),
             **self.rule._allocate(sizes),
@@ -101,7 +107,9 @@ class Engine:
             intervals = _calibrate.calibrate(batch, predictions, levels, state)
         else:
             intervals = np.empty((len(predictions), 0, 2))
-        if has_overflowed(state) or not all_finite(predictions):
+        # The screen would set such a row aside, but its loss would overflow.
+        limit = LARGEST if self.screens else math.inf
+        if has_overflowed(state) or not all_finite(predictions, limit):
             raise ValueError(
                 f"The sums of {self.rule!r} overflow or underflow. Rescale the data or "
                 "the sample weights; the forecasts reach "

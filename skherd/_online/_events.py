@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Events: TypeAlias = NDArray[np.void]
 
 MAX_BINS = 12
+MAX_PLACES = 2000  # in a longer period, neighbours share a place
 # Forecasts per compiled call: few enough for the cache, and for Ctrl-C to be prompt.
 CHUNK_CELLS = 2**15
 
@@ -34,7 +35,7 @@ class Sizes(NamedTuple):
     """The lengths of the state's axes, each of which may grow in mid-stream."""
 
     n_experts: int
-    period: int = 1
+    period: int = 1  # in places
 
     @property
     def n_bins(self) -> int:
@@ -61,10 +62,11 @@ def make_events(
     events["row"], events["lane"], events["lead"] = rows, lanes, leads
     events["issues"], events["learns"] = issues, learns
     events["round_size"] = round_sizes * events["learns"]
-    events["lag"] = block_lengths + delays
+    events["lag"] = np.minimum(block_lengths + delays, 2**31)
     in_blocks = block_lengths > 1
     periods = np.where(in_blocks, block_lengths, np.maximum(delays, 1))
-    events["place"] = places = np.where(in_blocks, leads, positions % periods)
+    places = np.where(in_blocks, leads, positions % periods)
+    events["place"] = places * np.minimum(periods, MAX_PLACES) // periods
     n_bins = np.minimum(periods, MAX_BINS)
     events["bin"] = bins = places * n_bins // periods
     events["lead_bin"], events["bin_width"] = bins * in_blocks, periods / n_bins

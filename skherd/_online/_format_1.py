@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from skherd._losses import LogLoss, restore_loss
-from skherd._online._calibrate import start as start_calibration
 from skherd._online._clock import Clock
 from skherd._online._engine import Engine
-from skherd._online._events import Sizes
 from skherd._online._recurrences import start_sums
 from skherd._online._scores import COUNT, LOSS, MASS, PLAYED, REGRET, start_scores
 from skherd._online._state import Arrays, State, in_lanes
@@ -37,8 +35,7 @@ def upgrade_stream(old: dict[str, Any]) -> dict[str, Any]:
     loss, prior = restore_loss(*old["loss"]), np.array(old["prior"])
     engine = Engine(old["rule"], loss, prior, calibrates=not isinstance(loss, LogLoss))
     clock = Clock(**old["clock"], longest=old["clock"]["block_size"])
-    calibration = start_calibration(Sizes(len(prior), clock.period))
-    state = upgrade_state(old["state"]) | in_lanes(calibration, 1)
+    state = engine.start(1, clock.period) | upgrade_state(old["state"])
 
     waiting = dict(old["queue"]) if len(old["queue"].get("outcomes", ())) else {}
     if waiting:

@@ -68,9 +68,10 @@ def shortlist(
     is_crowded = column(batch.table, part, 1, bool)
     shape = len(summaries), MAX_EXPERTS + N_SUMMARIES
     forecasts, hindsight = np.full(shape, np.nan), np.full(shape, np.nan)
+    rows = batch.forecasts, batch.hindsight, batch.sample_weight
     _place(
-        *batch[:3],
-        batch.sample_weight,
+        batch.events,
+        *rows,
         summaries,
         places,
         is_crowded,
@@ -84,7 +85,8 @@ def shortlist(
     prior[places[0, placed] - 1] = batch.prior[placed]
 
     def expand(weights: Floats) -> Floats:
-        rows, lanes = (batch.events[batch.events["issues"]][k] for k in ("row", "lane"))
+        issued = batch.events[batch.events["issues"]]
+        rows, lanes = issued["row"], issued["lane"]
         own = np.pad(weights[rows, :MAX_EXPERTS], [(0, 0), (1, 1)])
         expanded = np.empty(batch.forecasts.shape)
         expanded[rows] = np.take_along_axis(own, places[lanes], axis=1) + np.einsum(
@@ -93,6 +95,11 @@ def shortlist(
         return expanded
 
     return batch._replace(forecasts=forecasts, hindsight=hindsight, prior=prior), expand
+
+
+def placement(state: State) -> list[bytes]:
+    """Return who holds which place: the one thing that issuing changes for good."""
+    return [part["places"].tobytes() for part in state.values() if "places" in part]
 
 
 def _summarise(batch: Batch, state: State, part: str) -> tuple[Floats, Floats]:

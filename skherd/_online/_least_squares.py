@@ -58,7 +58,7 @@ def follow_leaders(
     n_members = len(bank.slots) - bank.by_lead
     mixtures = column(batch.table, part, n_members)
     weights = np.empty((len(mixtures), n_members, len(batch.prior)))
-    arrays: Any = [*batch[:7], mixtures, weights, *_space(state[part])]
+    arrays: Any = [*batch.arrays, mixtures, weights, *_space(state[part])]
     _run_convex(bank.slots, bank.by_lead, *arrays, **state[part])
     return mixtures, weights
 
@@ -68,7 +68,13 @@ def regress(
 ) -> Floats:
     """Return each slot's ridge forecasts of the outcomes. The first feature is 1."""
     fitted = column(batch.table, part, len(bank.slots))
-    rows = batch.events, features, *batch[3:6]
+    rows = (
+        batch.events,
+        features,
+        batch.outcomes,
+        batch.sample_weight,
+        batch.coefficients,
+    )
     _run_ridge(bank.slots, *rows, fitted, *_space(state[part]), **state[part])
     return fitted
 
@@ -101,8 +107,8 @@ def _run_convex(
             for i in range(n):
                 version += bool(awake[i]) == math.isnan(forecasts[t, i])
                 awake[i] = not math.isnan(forecasts[t, i])
-                if awake[i] and not support[0, i] and _join(S, i + 1):
-                    support[0, i] = True
+                if awake[i] and not support[0, i]:
+                    _join(S, support, i)
             version, previous_lane = version + (lane != previous_lane), lane
             for k in range(int(by_lead), len(slots)):
                 slot = k + own_bin if k == len(slots) - 1 else k
@@ -125,8 +131,8 @@ def _run_convex(
                 sleeps = math.isnan(hindsight[t, i])
                 error = _error(hindsight[t, i], outcomes[t])
                 vector[i + 1] = vector[0] if sleeps else error
-                if not (sleeps or support[0, i]) and _join(S, i + 1):
-                    support[0, i] = True
+                if not (sleeps or support[0, i]):
+                    _join(S, support, i)
             weight = _row_weight(coefficients, t, vector[0], errors[lane])
             width = 1.0 if by_lead else event["bin_width"]
             _absorb(slots, own_bin, width, vector, weight, system, S, m)
@@ -151,6 +157,8 @@ def _run_ridge(
             version, previous_lane = version + (lane != previous_lane), lane
             # Fitted on less than a few blocks, a correction is mostly noise.
             trust = -math.expm1(-errors[lane, 1] / (12 * event["lag"]))
+            # Features unlike any so far, as after a jump, must not extrapolate.
+            limit = 4 * math.sqrt(S[0, 0, 0] / S[0, 1, 1]) if S[0, 1, 1] > TINY else 0.0
             for k in range(len(slots)):
                 slot = k + own_bin if k == len(slots) - 1 else k
                 if solved_at[slot] != version:
@@ -160,7 +168,7 @@ def _run_ridge(
                 total = 0.0
                 for i in range(n):
                     total += solved[slot, i] * features[t, i]
-                fitted[t, k] = trust * total
+                fitted[t, k] = trust * min(max(total, -limit), limit)
         if event["learns"] and sample_weight[t] > 0:
             vector[0] = outcomes[t]
             for i in range(n):
@@ -179,13 +187,13 @@ def _error(forecast: float, outcome: float) -> float:
 
 
 @step
-def _join(S: Floats, expert: int) -> bool:
+def _join(S: Floats, support: NDArray, i: int) -> None:
     """Give an expert who wakes for the first time the record of a sleeper."""
+    support[0, i], expert = True, i + 1
     for slot in range(len(S)):
         for j in range(S.shape[1]):
             S[slot, expert, j] = S[slot, j, expert] = S[slot, 0, j]
         S[slot, expert, expert] = S[slot, 0, 0]
-    return True
 
 
 @step

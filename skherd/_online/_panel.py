@@ -21,6 +21,7 @@ from skherd._online._windows import (
 )
 from skherd._validation import Floats, Indices
 
+SCORED = {"levels", "forecasts", "outcomes", "predictions", "weights", "screen"}
 RECORDED = (
     "lane", "time", "cutoff", "levels", "forecasts", "outcomes", "predictions",
     "weights", "interval",
@@ -48,6 +49,7 @@ class Panel:
     waiting: Table = field(default_factory=dict)
     history: tuple[Table, ...] = ()  # of the rows that wait no longer
     longest: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # by lane
+    n_windows: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     period: int = 1
     cutoffs: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # the last
     n_dropped: int = 0
@@ -104,7 +106,7 @@ class Panel:
         n_lanes = max(len(self.longest), rows["lane"].max() + 1)
         after = self._with_room_for(rows["forecasts"].shape[1], n_lanes)
         after._withdraw(rows)
-        rows = rows | describe_windows(rows, self.delay, after.longest)
+        rows = rows | describe_windows(rows, self.delay, after.longest, after.n_windows)
         periods = np.where(rows["block"] > 1, rows["block"], rows["delay"])
         after.period = max(self.period, int(periods.max()))
 
@@ -122,7 +124,7 @@ class Panel:
         places, pieces = is_touched.cumsum() - 1, []
         for part in slabs(rows["cutoff"], size):
             issued = after._advance(take(rows, part), places, levels)
-            pieces.append(issued if keep_weights else issued._replace(weights=levels))
+            pieces.append(issued if keep_weights else issued.without_weights())
         return Step(
             Issued(*map(np.concatenate, zip(*pieces, strict=True))), after, lanes
         )
@@ -165,6 +167,7 @@ class Panel:
             ),
             waiting=self.waiting and _with_experts(self.waiting, n_experts),
             longest=np.pad(self.longest, (0, n_lanes - len(self.longest))),
+            n_windows=np.pad(self.n_windows, (0, n_lanes - len(self.longest))),
         )
 
     def _withdraw(self, rows: Table) -> None:
@@ -172,8 +175,11 @@ class Panel:
         if self.n_waiting and rows["cutoff"][0] == self.cutoffs[-1]:
             again = rows["lane"][rows["cutoff"] == self.cutoffs[-1]]
             is_newest = self.waiting["cutoff"] == self.cutoffs[-1]
-            kept = ~(is_newest & np.isin(self.waiting["lane"], again))
-            self.waiting = take(self.waiting, kept)
+            is_sent = is_newest & np.isin(self.waiting["lane"], again)
+            lanes = self.waiting["lane"][is_sent]
+            self.longest[lanes] = self.waiting["earlier_block"][is_sent]
+            self.n_windows[lanes] = self.waiting["position"][is_sent]
+            self.waiting = take(self.waiting, ~is_sent)
 
     def _advance(self, new: Table, lanes: Indices, levels: Floats) -> Issued:
         """Take whole cutoffs into this panel, which nobody else holds yet."""
@@ -214,7 +220,7 @@ class Panel:
         self, table: Table, rows: Indices, rounds: Indices, sums: Floats
     ) -> None:
         """Add rows to the sums. Recent weights last 100 rows, or else three rounds."""
-        names = {*RECORDED[3:-1], "screen"} & table.keys()
+        names = SCORED & table.keys()
         scored = take({name: table[name] for name in names}, rows)
         scored["sample_weight"] = np.ones(len(rows))
         retention, firsts = np.ones(len(rows)), np.flatnonzero(run_starts(rounds))

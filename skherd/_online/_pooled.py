@@ -59,7 +59,8 @@ class Pooled:
             issued = batch.events["row"][batch.events["issues"]]
             weights[issued] = _agreement(batch.forecasts.take(issued, axis=0))
         scores = np.empty((len(shared[0]) + 2, len(batch.prior)))
-        arrays: Any = [*batch[:6], mixtures, weights, scores, *shared]
+        # A panel's prior is uniform.
+        arrays: Any = [*batch.arrays[:-1], mixtures, weights, scores, *shared]
         _run(power, is_point, *arrays, **state["rule"])
         return mixtures[:, ISSUED].copy(), weights
 
@@ -119,7 +120,7 @@ def _run(
             _score(own[scored_lane], scores[-1], False)
         t = event["row"]
         for i in range(forecasts.shape[1]):
-            total = scores[0, i] + scores[1 + event["lead"], i]
+            total = scores[0, i] + scores[min(1 + event["lead"], len(common) - 1), i]
             scores[-2, i] = total + (1.0 if is_point else 0.5) * scores[-1, i]
         # Among equal experts, weights are noise. Then the plain mean takes over.
         asked = shrinkage[0] / shrinkage[1] if is_point and shrinkage[1] > 1e-20 else 0
@@ -145,7 +146,7 @@ def _gather(
     # Without this round's own say, a series of zeros that wakes would harm the others.
     unit = max(errors[0] / errors[1], total / count / 2) if count else 0.0
     for event in events:
-        t, lead = event["row"], 1 + event["lead"]
+        t, lead = event["row"], min(1 + event["lead"], len(common) - 1)
         if not (sample_weight[t] > 0 and unit > 1e-13 * abs(outcomes[t])):
             continue
         mixed, noise = mixtures[t, ISSUED], 1e-14 * abs(mixtures[t, ISSUED])

@@ -11,6 +11,7 @@ per member. Only the forgetting rule has more than one member.
 
 import math
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +56,8 @@ def run_recurrence(
     weights = np.empty((len(mixtures), n_members, n_experts))
     space = np.empty((2, n_members, n_experts)), np.empty((4, n_members + n_experts))
     values = np.array(settings, dtype=np.float64)
-    _run(int(rule), values, *batch[:7], mixtures, weights, *space, **state[part])
+    arrays: Any = [*batch.arrays, mixtures, weights, *space]
+    _run(int(rule), values, *arrays, **state[part])
     return mixtures, weights
 
 

@@ -5,6 +5,7 @@ A lane is one series. A stage declares its arrays for one lane, by making them a
 copying the old arrays into a corner of new ones.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -70,19 +71,19 @@ def has_overflowed(state: State) -> bool:
     """Tell whether any sum is NaN or infinite."""
     for arrays in state.values():
         for array in arrays.values():
-            if array.itemsize == 8 and not all_finite(array):
+            if array.itemsize == 8 and _count_faults(array.ravel(), math.inf):
                 return True
     return False
 
 
-def all_finite(array: NDArray) -> bool:
-    """Tell whether no float is NaN or infinite; on one row, quicker than NumPy."""
-    return not _count_faults(array.ravel("K"))
+def all_finite(array: NDArray, limit: float = math.inf) -> bool:
+    """Tell whether every size is below a limit; on one row, quicker than NumPy."""
+    return not _count_faults(array.ravel("K"), limit)
 
 
 @loop
-def _count_faults(values: NDArray) -> int:
+def _count_faults(values: NDArray, limit: float) -> int:
     count = 0
     for i in range(len(values)):
-        count += values[i] - values[i] != 0
+        count += not abs(values[i]) < limit
     return count

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from skherd._losses import ForecastTable
 from skherd._online._clock import Clock
 from skherd._online._engine import NO_LEVELS, Engine, Issued
-from skherd._online._events import chunks, prompt_events
+from skherd._online._events import MAX_BINS, chunks, prompt_events
+from skherd._online._layers import placement
 from skherd._online._scores import PLAYED, mean_weights, start_scores
 from skherd._online._state import State, copied, grown
 from skherd._online._table import Table, joined, take
@@ -17,10 +18,11 @@ from skherd._validation import Floats
 
 
 class _CaughtUp(NamedTuple):
-    """A state that has learned even the rows that wait, as of some clock."""
+    """A state that has learned even the rows that wait, as of some row."""
 
     state: State
-    clock: Clock
+    n_rows: int
+    layout: tuple[int, list[bytes]]  # how rows were sorted into bins and places
 
 
 @dataclass(eq=False)
@@ -84,7 +86,7 @@ class Stream:
             table = _table(forecasts[part], outcomes[part], sample_weight[part])
             own_labels = None if labels is None else labels[part]
             issued = after._advance(table, own_labels, levels)
-            pieces.append(issued if keep_weights else _without_weights(issued))
+            pieces.append(issued if keep_weights else issued.without_weights())
         return after, _concatenated(pieces)
 
     def issue(
@@ -101,7 +103,7 @@ class Stream:
             events = clock.events(rows, clock.n_rows + part.start, leads[part], True)
             table = _table(forecasts[part], unknown, unknown)
             issued = self.engine.run(state, table, events, levels, fixed)
-            pieces.append(issued if keep_weights else _without_weights(issued))
+            pieces.append(issued if keep_weights else issued.without_weights())
         return _concatenated(pieces)
 
     def weights(self) -> Floats:
@@ -109,12 +111,14 @@ class Stream:
         if (fixed := self._averaged()) is not None:
             return fixed
         in_blocks = self.clock.longest > 1
-        places = np.arange(self.clock.longest if in_blocks else self.clock.period)
-        events = self.clock.events(places, 0, places * in_blocks, True)
-        _, first, counts = np.unique(events["bin"], True, return_counts=True)
-        events = events[first]
-        events["row"] = np.arange(len(events))
-        weights = counts @ self.engine.weigh(copied(self.newest_state()), events)
+        period = self.clock.longest if in_blocks else self.clock.period
+        n_bins = min(period, MAX_BINS)
+        edges = -(-np.arange(n_bins + 1) * period // n_bins)  # each bin's first place
+        events = self.clock.events(edges[:-1], 0, edges[:-1] * in_blocks, True)
+        events["row"] = np.arange(n_bins)
+        weights = np.diff(edges) @ self.engine.weigh(
+            copied(self.newest_state()), events
+        )
         return weights / weights.sum()
 
     def newest_state(self) -> State:
@@ -124,8 +128,9 @@ class Stream:
         """
         clock, caught_up = self.clock, self._caught_up
         n_behind, state = len(self.waiting.get("lead", ())), self.state
-        if caught_up is not None and caught_up.clock.longest == clock.longest:
-            n_since = clock.n_rows - caught_up.clock.n_rows
+        layout = clock.longest, placement(state)
+        if caught_up is not None and caught_up.layout == layout:
+            n_since = clock.n_rows - caught_up.n_rows
             if n_since < n_behind:
                 n_behind, state = n_since, caught_up.state
         if n_behind:
@@ -137,7 +142,7 @@ class Stream:
                 self.engine.run(
                     state, table, clock.events(rows, first, table["lead"], False)
                 )
-            self._caught_up = _CaughtUp(state, clock)
+            self._caught_up = _CaughtUp(state, clock.n_rows, layout)
         return state
 
     def _advance(self, new: Table, labels: NDArray | None, levels: Floats) -> Issued:
@@ -160,9 +165,11 @@ class Stream:
             new = take(table, slice(-n_rows, None))
             waiting = slice(n_learned, None)
             self.waiting = take(table, waiting) if table["lead"][waiting].size else {}
-            blocks = events["lag"][events["issues"]] - before.delay
+            blocks = np.maximum.accumulate(np.maximum(new["lead"] + 1, before.longest))
             retention[:] = 1 - 1 / np.maximum(3 * blocks, 100)
-        self.engine.score(new, *issued[:2], retention, self.scores)
+        self.engine.score(
+            new, issued.predictions, issued.weights, retention, self.scores
+        )
         return issued
 
     def _averaged(self) -> Floats | None:
@@ -177,10 +184,6 @@ def _table(forecasts: Floats, outcomes: Floats, sample_weight: Floats) -> Table:
         "outcomes": outcomes.copy(),
         "sample_weight": sample_weight.copy(),
     }
-
-
-def _without_weights(issued: Issued) -> Issued:
-    return Issued(issued.predictions, NO_LEVELS, issued.intervals)
 
 
 def _concatenated(pieces: list[Issued]) -> Issued:

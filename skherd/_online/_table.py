@@ -30,10 +30,16 @@ class Batch(NamedTuple):
     prior: Floats  # positive, with a sum of 1
     table: Table
 
+    @property
+    def arrays(self) -> Any:
+        """All fields but the table: what a rule's compiled loop takes."""
+        return self[:-1]
+
     def of_members(self, forecasts: Floats) -> "Batch":
         """Return the batch of a layer that mixes what the one below it issued."""
         prior = _uniform(forecasts.shape[1])
-        return Batch(self[0], forecasts, forecasts, *self[3:6], prior, self.table)
+        rows = self.outcomes, self.sample_weight, self.coefficients
+        return Batch(self.events, forecasts, forecasts, *rows, prior, self.table)
 
 
 @cache

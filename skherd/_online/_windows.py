@@ -12,8 +12,6 @@ from skherd._online._events import Events, make_events
 from skherd._online._table import Table
 from skherd._validation import Floats, Indices
 
-MAX_DELAY = 2000  # in rows: it only sets how many places a period has
-
 
 def run_starts(*keys: NDArray) -> NDArray[np.bool_]:
     """Mark each row at which any of some sorted keys changes, and the first."""
@@ -47,10 +45,13 @@ def shared_outcomes(
     return shared, known[first : first + 2]
 
 
-def describe_windows(rows: Table, delay: int, longest: Indices) -> Table:
+def describe_windows(
+    rows: Table, delay: int, longest: Indices, counts: Indices
+) -> Table:
     """Return each row's lead, and its block and its delay in rows, as a stream has.
 
-    `longest` holds each lane's longest window so far, and is brought up to date.
+    `longest` and `counts` describe each lane's windows so far, and are brought up to
+    date. What they were before a window stays with its rows, to undo it.
     """
     lanes, times, cutoffs = rows["lane"], rows["time"], rows["cutoff"]
     opens = run_starts(cutoffs, lanes)
@@ -60,11 +61,11 @@ def describe_windows(rows: Table, delay: int, longest: Indices) -> Table:
     leads = ranks - ranks[firsts][windows]
     lengths = leads[lasts] + 1
 
-    # What lies between the cutoff and the window is late too.
+    # What lies between the cutoff and the window is late too. Months differ by a tenth.
     reach = times[firsts] - cutoffs[firsts]
     spans = (times[lasts] - times[firsts]) // np.maximum(lengths - 1, 1)
     steps = np.where(lengths > 1, spans, reach)
-    delays = np.clip(np.rint((reach + delay) / steps) - 1, 0, MAX_DELAY).astype(np.intp)
+    delays = np.ceil((reach + delay) / steps - 1.1).clip(0, 2**31).astype(np.intp)
 
     # A running maximum within each lane: lifted above the last, it keeps apart from it.
     by_lane = np.argsort(lanes[firsts], kind="stable")
@@ -72,12 +73,18 @@ def describe_windows(rows: Table, delay: int, longest: Indices) -> Table:
     lift = own * (max(lengths.max(), longest.max()) + 1)
     so_far = np.maximum(lengths[by_lane], longest[own]) + lift
     lengths[by_lane] = np.maximum.accumulate(so_far) - lift
-    np.maximum.at(longest, lanes[firsts], lengths)
+    is_first, places = run_starts(own), np.arange(len(own))
+    earlier, positions = np.empty((2, len(own)), np.intp)
+    earlier[by_lane] = np.where(is_first, longest[own], np.roll(lengths[by_lane], 1))
+    positions[by_lane] = counts[own] + places - np.maximum.accumulate(places * is_first)
+    np.maximum.at(longest, own, lengths[by_lane])
+    np.add.at(counts, own, 1)
     return {
         "lead": leads,
         "block": lengths[windows],
         "delay": delays[windows],
-        "position": times // steps[windows],
+        "position": positions[windows],
+        "earlier_block": earlier[windows],
     }
 
 

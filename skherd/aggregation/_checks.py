@@ -17,7 +17,7 @@ from skherd._data import (
     warn_if_misaligned,
 )
 from skherd._losses import ForecastTable, Loss, PercentageError
-from skherd._online import NO_LEVELS, Issued, all_finite
+from skherd._online import LARGEST, NO_LEVELS, Issued, all_finite
 from skherd._validation import Floats, Indices, check_number, check_weights
 
 
@@ -170,3 +170,14 @@ def as_asked(issued: Issued, return_interval: Any) -> Any:
         return issued.predictions
     intervals = issued.intervals if np.ndim(return_interval) else issued.intervals[:, 0]
     return issued.predictions, intervals
+
+
+def check_magnitudes(values: Floats, names: Sequence[Any]) -> None:
+    """Refuse, while its row is known, a value that would overflow once it is due."""
+    is_huge = np.abs(values) > LARGEST
+    if is_huge.any():
+        row, column = np.argwhere(is_huge)[0]
+        raise ValueError(
+            f"{names[column]!r} is {values[row, column]:.3g} in row {row}, and its "
+            "square would overflow. Give NaN, rescale the data, or set screen=True."
+        )

@@ -1,7 +1,9 @@
 """The aggregator for forecasts that are already made."""
 
+from itertools import compress
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -23,6 +25,7 @@ from skherd.aggregation._checks import (
     check_blocks,
     check_forecasts,
     check_levels,
+    check_magnitudes,
     check_outcomes,
     check_sample_weight,
     check_table,
@@ -268,6 +271,14 @@ class ForecastAggregator(RegressorMixin, Aggregator):
             labels = blocks
             if blocks is not None:
                 labels = check_blocks(blocks, n_rows, self.block_size)
+            if not engine.screens and (
+                self.delay or self.block_size > 1 or blocks is not None
+            ):
+                counted = np.c_[forecasts, outcomes][
+                    :, np.append(engine.prior > 0, True)
+                ]
+                names = [*compress(self._names, engine.prior), "y"]
+                check_magnitudes(np.where(weight[:, None] > 0, counted, 0), names)
             if index is not None or blocks is not None:
                 warn_if_misaligned(X, y=y, sample_weight=sample_weight, blocks=blocks)
                 check_time_order(self, X, blocks)

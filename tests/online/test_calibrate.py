@@ -91,3 +91,18 @@ def test_perfect_forecasts_get_no_width():
 def test_a_bad_level_is_named(bad):
     with pytest.raises(ValueError, match="return_interval"):
         bounds_for(NOISE, bad)
+
+
+def test_a_run_of_outliers_widens_them_quicker_than_lone_ones():
+    rows, widths = np.arange(300), []
+    for outliers in (rows >= 294), (rows >= 288) & (rows % 2 == 1):
+        model = ForecastAggregator(rule="boa").fit(
+            F[:300], NOISE[:300] + 1e4 * outliers
+        )
+        widths.append(width(model.predict(F[:1], return_interval=0.9)[1]))
+    assert widths[0] > 10 * widths[1]
+
+
+def test_the_shape_of_old_errors_is_forgotten():
+    y = np.abs(np.tile(NOISE, 3)) * np.where(np.arange(3 * N_ROWS) < N_ROWS, -1, 1)
+    assert bounds_for(y, forecasts=np.tile(F, (3, 1)))[-1, 0] > -0.1

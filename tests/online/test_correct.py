@@ -87,3 +87,13 @@ def test_units_and_column_order_change_nothing():
     moved = model.fit(1e-9 * F[:1, ::-1], 1e-9 * Y[:1])
     issued = moved.partial_fit_predict(1e-9 * F[1:300, ::-1], 1e-9 * Y[1:300])
     assert_allclose(1e9 * issued, expected[1:], rtol=1e-8)
+
+
+def test_each_part_of_the_day_gets_its_own_regression():
+    """The experts' gap foretells the error, with a sign that depends on the hour."""
+    gaps = np.random.default_rng(2).normal(size=3000)
+    forecasts = Y[:, None] + np.outer(gaps, [1, -1])
+    y = Y + 3 * gaps * np.where(HOURS % 24 < 12, 1, -1)
+    assert error(forecasts, y, block_size=24, correct=True) < 0.5 * error(
+        forecasts, y, block_size=24
+    )

@@ -134,6 +134,18 @@ def test_the_scale_of_the_sample_weights_changes_nothing():
     assert_allclose(*made, rtol=1e-8)
 
 
+def test_a_crowd_too_is_weighed_by_the_hour():
+    is_good = (np.arange(2400)[:, None] % 24 < 12) == (np.arange(70) < 35)
+    F = np.where(is_good, 0, 1) + np.random.default_rng(0).normal(0, 0.3, (2400, 70))
+    assert np.mean(online(F, np.zeros(2400), block_size=24)[240:] ** 2) < 0.03
+
+
+def test_the_newest_weights_are_the_mean_over_a_blocks_places():
+    (F, y), model = experts(17 * 9, 2), ForecastAggregator(rule="leader", block_size=17)
+    by_place = model.fit(F, y).predict(np.tile([0.0, 1.0], (17, 1)))
+    assert model.weights_[1] == pytest.approx(by_place.mean(), rel=1e-9)
+
+
 def test_it_learns_which_expert_suits_which_hour():
     rng, is_night = np.random.default_rng(0), np.arange(2400) % 24 < 12
     F = rng.normal(size=(2400, 2)) * np.where(is_night[:, None], [0.1, 1], [1, 0.1])

@@ -36,12 +36,18 @@ FAULTS = {
     "a code": (changed(F, (500, 0), value=-9999), Y),
     "a huge cell": (changed(F, (500, 0), value=1e300), Y),
     "a code in most columns": (changed(F, (500, slice(2)), value=-9999), Y),
+    "a day of zeros": (changed(F, (slice(500, 524), 0), value=0), Y),
+    "a code in most columns at first": (changed(F, (0, slice(2)), value=-9999), Y),
+    "a code in all columns at first": (changed(F, 0, value=-9999), Y),
     "a zero": (changed(F, (500, 0), value=0), Y),
     "a day in other units": (changed(F, (slice(500, 524), 0), 1000), Y),
     "an expert in larger units": (np.c_[F, 1000 * F[:, 0]], Y),
     "an expert in smaller units": (np.c_[F, F[:, 0] / 1000], Y),
     "an outcome": (F, changed(Y, 500, 1000)),
     "the first outcome": (F, changed(Y, 0, 1000)),
+    "a first day of codes": (F, changed(Y, slice(24), value=-9999)),
+    "a week of codes": (F, changed(Y, slice(500, 668), value=-9999)),
+    "a day of outcomes in other units": (F, changed(Y, slice(500, 524), 1000)),
     "a huge outcome": (F, changed(Y, 500, value=-1e300)),
 }
 
@@ -58,6 +64,43 @@ def test_a_wild_value_does_no_harm(fault, settings):
 def test_a_row_that_is_all_wild_teaches_nothing(settings):
     after = errors(changed(F, 500, value=-9999), Y, **settings)[501:]
     assert rms(after) < 1.02 * rms(errors(F, Y, **settings)[501:])
+
+
+@pytest.mark.parametrize("late", [{}, {"block_size": 24, "delay": 12}], ids=str)
+@pytest.mark.parametrize("fault", [*FAULTS, "a day of wild rows"])
+def test_nor_does_it_change_the_intervals(fault, late):
+    def widths(forecasts, readings):
+        model = ForecastAggregator(**late)
+        bounds = model.partial_fit_predict(forecasts, readings, return_interval=0.9)[1]
+        return np.diff(bounds[700:]).mean()
+
+    spoilt = FAULTS.get(fault, (changed(F, slice(500, 524), value=-9999), Y))
+    assert widths(*spoilt) == pytest.approx(widths(F, Y), rel=0.1)
+
+
+def test_one_of_two_experts_may_be_wild_at_first():
+    wild, settings = changed(F[:, :2], (0, 0), value=-9999), {"correct": True}
+    assert rms(errors(wild, Y, **settings)[9:]) < 1.05 * rms(
+        errors(F[:, :2], Y, **settings)[9:]
+    )
+
+
+def test_one_code_in_both_feeds_does_not_disarm_the_screen_for_good():
+    forecasts = changed(F, ([500, 1400], 0), value=-9999)
+    assert abs(errors(forecasts, changed(Y, 500, value=-9999))[1400]) < 10
+
+
+def test_an_expert_who_alone_foresees_rare_peaks_is_soon_believed():
+    peaks = 200 * (np.arange(N_ROWS) % 300 == 299)
+    missed = errors(F + np.outer(peaks, [1, 0, 0]), Y + peaks, Y + peaks)
+    assert np.abs(missed[peaks > 0][2:]).max() < 50
+
+
+@pytest.mark.parametrize("size", [300, 1e5])
+def test_a_jump_that_all_foresee_is_not_corrected_away(size):
+    jump = size * (np.arange(N_ROWS) >= 720)
+    missed = errors(F + jump[:, None], Y + jump, Y + jump, correct=True, block_size=24)
+    assert np.abs(missed[720:]).max() < 10
 
 
 def test_a_named_rule_is_screened_only_on_request():
@@ -93,9 +136,10 @@ def test_a_jump_that_one_expert_foresees_is_followed_but_not_its_next_glitch(lat
     assert missed[1000] < 6000
 
 
-def test_a_jump_that_nobody_foresees_is_learned_by_the_correction():
-    y = Y + 300 * (np.arange(N_ROWS) >= 500)
-    assert rms(errors(F, y, y, correct=True)[1000:]) < 10
+@pytest.mark.parametrize("size", [300, 3000])
+def test_a_jump_that_nobody_foresees_is_learned_by_the_correction(size):
+    y = Y + size * (np.arange(N_ROWS) >= 500)
+    assert rms(errors(F, y, y, correct=True)[1000:]) < size / 30
 
 
 def test_an_expert_who_is_always_right_is_not_outvoted():

@@ -85,9 +85,10 @@ def test_predict_learns_each_waiting_row_once(monkeypatch):
     assert sum(learned) == 50 + 9 + 10  # those waiting, those added, those come due
 
 
-def test_the_summary_adds_up_the_history():
+@pytest.mark.parametrize(("block_size", "memory"), [(1, 100), (50, 150)])
+def test_the_summary_adds_up_the_history(block_size, memory):
     weight = np.arange(90) % 3
-    model = ForecastAggregator(delay=2, store_history=True)
+    model = ForecastAggregator(delay=2, block_size=block_size, store_history=True)
     model.partial_fit(pd.DataFrame(F, columns=list("abc")), Y, weight)
     table, played = pd.DataFrame(model.summary()), model.history_.weights
     assert table["name"].tolist() == ["a", "b", "c", "mean", "mixture"]
@@ -95,7 +96,7 @@ def test_the_summary_adds_up_the_history():
     assert_allclose(
         table["mean_weight"][:3], np.average(played, axis=0, weights=weight)
     )
-    recency = weight * 0.99 ** (np.cumsum(weight[::-1] > 0)[::-1] - 1)
+    recency = weight * (1 - 1 / memory) ** (np.cumsum(weight[::-1] > 0)[::-1] - 1)
     assert_allclose(
         table["recent_weight"][:3], np.average(played, axis=0, weights=recency)
     )
@@ -124,3 +125,34 @@ def test_the_history_keeps_the_index(index):
 def test_an_unknown_stored_loss_is_an_error(code):
     with pytest.raises(ValueError, match="unknown"):
         restore_loss(code, 0.0)
+
+
+def test_reading_changes_nothing_when_a_crowd_forms_later():
+    forecasts = Y[:40, None] + np.random.default_rng(1).normal(size=(40, 65))
+    forecasts[:, 64] = np.where(np.arange(40) == 30, 10, np.nan)
+    results = []
+    for reads in False, True:
+        model = ForecastAggregator(delay=15).fit(forecasts[:30], Y[:30])
+        reads and model.weights_.sum()
+        model.partial_fit(forecasts[30:31], Y[30:31], [0])
+        results.append(model.predict(forecasts[31:]))
+    assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("late", [{"delay": 10**12}, {"block_size": 10**12}], ids=str)
+def test_feedback_that_never_comes_takes_no_memory(late):
+    model = ForecastAggregator(correct=True, **late).fit(F, Y)
+    assert model.weights_.sum() == pytest.approx(1)
+    assert len(pickle.dumps(model)) < 500_000
+
+
+def test_a_value_that_would_overflow_later_is_refused_now():
+    with pytest.raises(ValueError, match=r"'x1' is 1e\+200 in row 0"):
+        ForecastAggregator(rule="mlpol", delay=3).fit([[1, 1e200]], [1])
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpol"])
+def test_errors_that_fade_to_nothing_do_no_harm(rule):
+    y = np.r_[np.arange(200) % 2, np.zeros(40_000)]
+    model = ForecastAggregator(rule=rule, block_size=2).fit(np.zeros((len(y), 2)), y)
+    assert_allclose(model.predict([[0, 0]], return_interval=0.9)[1], 0, atol=1e-200)

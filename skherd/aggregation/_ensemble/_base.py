@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skherd._batch import is_smooth
 from skherd._data import (
-    as_numbers,
     by_label,
     check_columns,
     row_index,
@@ -39,6 +38,7 @@ from skherd.aggregation._checks import (
 )
 from skherd.aggregation._ensemble._batch_fit import BatchFit, fit_in_batch
 from skherd.aggregation._ensemble._folds import Targets, cross_fit
+from skherd.aggregation._ensemble._labels import positions
 from skherd.aggregation._ensemble._members import (
     Member,
     Params,
@@ -50,7 +50,12 @@ from skherd.aggregation._ensemble._members import (
     take_params,
 )
 from skherd.aggregation._ensemble._named_members import Members, NamedMembers
-from skherd.aggregation._ensemble._wild_rows import find_wild_rows
+from skherd.aggregation._ensemble._wild_rows import (
+    MOST_WILD,
+    are_faults,
+    find_wild_rows,
+    numeric_rows,
+)
 from skherd.aggregation._settings import check_screen, check_settings_kept
 from skherd.mirror import Multiscale, _check_prior
 
@@ -63,7 +68,7 @@ def _to_engine(state: dict[str, Any]) -> dict[str, Any]:
         return to_engine(state)
     fixed = state["_stream"]["fixed"]
     batch_fit = None if fixed is None else {"weights": fixed}
-    return to_engine(state) | {"_batch_fit": batch_fit, "_sketch": None}
+    return to_engine(state) | {"_batch_fit": batch_fit, "_sketches": None}
 
 
 class Ensemble(NamedMembers, Aggregator):
@@ -82,7 +87,8 @@ class Ensemble(NamedMembers, Aggregator):
     verbose: bool
     estimators_: list[Any]
     _batch_fit: dict[str, Any] | None  # stands in for the stream, until a new outcome
-    _sketch: Floats | None  # of the rows so far, if wild ones are kept from the members
+    # Of X and of y so far, if wild rows are kept from the members.
+    _sketches: tuple[Floats, Floats] | None
 
     def _loss(self) -> Loss:
         raise NotImplementedError
@@ -127,7 +133,8 @@ class Ensemble(NamedMembers, Aggregator):
             prior = np.asarray(prior)[[name in names for name, _ in listed]]
         self._open(names, self._loss(), _check_prior(prior, len(names)), Multiscale)
         screens = check_screen(getattr(self, "screen", "auto"), self.rule)
-        self._batch_fit, self._sketch = None, np.empty(0) if screens else None
+        self._batch_fit = None
+        self._sketches = (np.empty(0), np.empty(0)) if screens else None
         self._check_solver()
         self._check_batch_size()
         check_flag("verbose", self.verbose)
@@ -213,22 +220,30 @@ class Ensemble(NamedMembers, Aggregator):
 
         Only the default members are known to take X as numbers.
         """
-        if self._sketch is None or all(map(is_frozen, self.estimators_)):
+        counted, sketches = targets.counted(rows), self._sketches
+        if (
+            sketches is None
+            or not len(counted)
+            or all(map(is_frozen, self.estimators_))
+        ):
             return targets
-        counted = targets.counted(rows)
-        columns = [targets.y[counted]] if targets.classes is None else []
-        if self.estimators is None:
-            table = as_numbers(subset(X, counted)) if len(counted) else None
-            if not (isinstance(table, np.ndarray) and table.dtype.kind in "biuf"):
-                return targets
-            columns.append(table)
-        # What is no finite table, or would overflow, is for the members to refuse.
-        if not (columns and len(counted) and columns[-1].ndim <= 2):
-            return targets
-        table = np.column_stack(columns).astype(np.float64)
-        if not (np.abs(table) < 1e150).all():
-            return targets
-        wild, self._sketch = find_wild_rows(table, self._sketch)
+        (of_X, of_y), y = sketches, targets.y[counted]
+        wild = np.zeros(len(counted), dtype=bool)
+        table = numeric_rows(subset(X, counted)) if self.estimators is None else None
+        if table is not None:
+            wild, of_X = find_wild_rows(table, of_X)
+        if targets.classes is None:
+            is_far, of_y = find_wild_rows(y[:, None], of_y)
+            # A far outcome that repeats may be a cap or a rare event, and predictable.
+            wild |= is_far & (is_far.sum() <= MOST_WILD)
+        elif wild.any():
+            n_seen = (
+                self.estimators_[0]._mass
+                if self._trained
+                else np.zeros(len(targets.classes))
+            )
+            wild = are_faults(wild, positions(y, targets.classes), n_seen)
+        self._sketches = of_X, of_y
         if not wild.any():
             return targets
         warnings.warn(

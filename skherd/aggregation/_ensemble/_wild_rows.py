@@ -1,18 +1,21 @@
 """Rows that are so far from all others that no model should be trained on them.
 
-A value is wild if it is among the outer twentieth of its column's distinct values, and
-a gap of ten times the others' range parts it from them. So the long tail of a skewed
-column and a rare 1 among zeros are kept, and a code such as -9999 is not. Neither the
-order of the rows nor their repeats matter.
+A value is wild if it is one of the two outermost distinct values of its column, and a
+gap of ten times the others' range parts it from them. So a code such as -9999 is wild.
+A long tail is not, nor a rare 1 among zeros, nor a small group that lies far off.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skherd._data import as_numbers
+from skherd._online import LARGEST
 from skherd._validation import Floats
 
-GAP, MIN_DISTINCT = 10, 20
-N_REMEMBERED, N_ENDS = 100, 10  # values of each column, and those at either end
+GAP, MIN_DISTINCT, MOST_WILD = 10, 20, 2
+N_REMEMBERED, N_ENDS = 100, 5  # values of each column, and those at either end
 
 
 def find_wild_rows(table: Floats, seen: Floats) -> tuple[NDArray[np.bool_], Floats]:
@@ -21,11 +24,7 @@ def find_wild_rows(table: Floats, seen: Floats) -> tuple[NDArray[np.bool_], Floa
     for j, column in enumerate(table.T):
         values = np.unique(np.append(column, seen[:, j]) if len(seen) else column)
         if len(values) >= MIN_DISTINCT:
-            low, high = -_highest(-values[::-1]), _highest(values)
-            is_beyond = (column < low) | (column > high)
-            wild |= is_beyond
-            if not is_beyond.any():  # only a run of wild values may become the norm
-                values = values[(low <= values) & (values <= high)]
+            wild |= (column > _highest(values)) | (-column > _highest(-values[::-1]))
         last, ends = len(values) - 1, np.arange(N_ENDS)
         kept = np.r_[ends, np.linspace(0, last, N_REMEMBERED - 2 * N_ENDS), last - ends]
         sketch[:, j] = values[kept.astype(int).clip(0, last)]
@@ -34,7 +33,27 @@ def find_wild_rows(table: Floats, seen: Floats) -> tuple[NDArray[np.bool_], Floa
 
 def _highest(values: Floats) -> float:
     """Return the last of some sorted values before a wild gap."""
-    n_outer = len(values) // MIN_DISTINCT
+    n_outer = min(len(values) // MIN_DISTINCT, MOST_WILD)
     top = values[-n_outer - 1 :]
     is_gap = np.diff(top) > GAP * (top[:-1] - values[n_outer])
     return top[is_gap.argmax() if is_gap.any() else -1]
+
+
+def numeric_rows(X: Any) -> Floats | None:
+    """Return rows as a table, or None if they are for a member to refuse."""
+    table = as_numbers(X)
+    is_numeric = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+    if is_numeric and table.ndim == 2 and (np.abs(table, dtype=float) < LARGEST).all():
+        return table.astype(np.float64)
+    return None
+
+
+def are_faults(
+    wild: NDArray[np.bool_], labels: NDArray, n_seen: Floats
+) -> NDArray[np.bool_]:
+    """Clear the marks of a class that is mostly wild: that is what sets it apart.
+
+    `labels` are the classes' positions, and `n_seen` counts their earlier rows.
+    """
+    n_wild, n_rows = (np.bincount(labels, w, len(n_seen)) for w in (wild, None))
+    return wild & (2 * n_wild < n_rows + n_seen)[labels]

@@ -1,5 +1,6 @@
 """The estimator: its parameters, its calls, and what is read from it."""
 
+import warnings
 from collections.abc import Sequence
 from datetime import timedelta
 from numbers import Integral
@@ -20,7 +21,6 @@ from skherd._online import (
     Table,
     mean_losses,
     n_clipped,
-    run_starts,
     summarise,
 )
 from skherd._storage import Stored
@@ -188,6 +188,12 @@ class PanelAggregator(Stored, BaseEstimator):
         if frame.n_rows:
             rows = frame.keys() | {"outcomes": self._outcomes(frame, None)}
             if panel is not None:
+                if rows["lane"].min() >= len(panel.longest):
+                    warnings.warn(
+                        f"No series in column {self.id_col!r} has been forecast, so "
+                        "these outcomes are all ignored.",
+                        stacklevel=2,
+                    )
                 self._panel = self._match(panel, rows, np.arange(frame.n_rows))[0]
         return self
 
@@ -353,10 +359,11 @@ class PanelAggregator(Stored, BaseEstimator):
                 f"experts must be None, or list columns other than {roles}; got "
                 f"{self.experts!r}."
             )
+        screens = check_screen(self.screen, self.rule)
         if afresh or not self.__sklearn_is_fitted__():
-            return LongFrame(X, name, layout, Known({}, [], None)), None
+            return LongFrame(X, name, layout, Known({}, [], None), screens), None
         check_settings_kept(self, self._settings)
-        return LongFrame(X, name, layout, Known(**self._known)), self._panel
+        return LongFrame(X, name, layout, Known(**self._known), screens), self._panel
 
     def _outcomes(self, frame: LongFrame, y: Any) -> Floats:
         outcomes = frame.outcomes(y)
@@ -393,7 +400,7 @@ class PanelAggregator(Stored, BaseEstimator):
     def _open(self, frame: LongFrame, rows: Table) -> Panel:
         loss, n_experts = self._loss(), len(frame.known.experts)
         delay = _check_delay(self.delay, frame.known.time_kind)
-        in_blocks = (run_starts(rows["time"]) > run_starts(rows["cutoff"])).any()
+        in_blocks = np.ptp(rows["time"][rows["cutoff"] == rows["cutoff"][0]]) > 0
 
         def pooled() -> Pooled:
             return Pooled(loss)
@@ -404,7 +411,7 @@ class PanelAggregator(Stored, BaseEstimator):
             _check_rule(self.rule, auto=auto, pooled=pooled),
             loss,
             np.full(n_experts, 1 / n_experts),
-            screens=check_screen(self.screen, self.rule),
+            screens=frame.screens,
             corrects=check_flag("correct", self.correct),
             calibrates=self.quantile_col is None,
         )

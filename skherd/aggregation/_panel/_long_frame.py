@@ -21,7 +21,7 @@ from skherd._data import (
 )
 from skherd._online import Table, run_starts, take
 from skherd._validation import Floats, Indices
-from skherd.aggregation._checks import as_column, check_forecasts
+from skherd.aggregation._checks import as_column, check_forecasts, check_magnitudes
 
 _INTERVAL = re.compile(r".-(lo|hi)-[\d.]+$")  # as statsforecast names its bounds
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|index|level_0|")  # a saved or reset index
@@ -48,7 +48,9 @@ class Known(NamedTuple):
 class LongFrame:
     """A frame with a row per series and time."""
 
-    def __init__(self, X: Any, name: str, layout: Layout, known: Known) -> None:
+    def __init__(
+        self, X: Any, name: str, layout: Layout, known: Known, screens: bool
+    ) -> None:
         frame, labels = as_frame(X), column_labels(X)
         if frame is None or labels is None:
             raise TypeError(
@@ -60,7 +62,7 @@ class LongFrame:
                 raise ValueError(f"{name} has {count} columns named {label!r}.")
         self.native, self.name, self.layout, self.known = X, name, layout, known
         self.columns = dict(zip(labels, frame.iter_columns(), strict=True))
-        self.n_rows = len(frame)
+        self.n_rows, self.screens = len(frame), screens
 
     def outcomes(self, y: Any = None) -> Floats:
         """Return `y`, or else the target column. NaN is an outcome not yet known."""
@@ -72,6 +74,8 @@ class LongFrame:
         _refuse(
             np.isinf(outcomes), f"{name!r} is infinite", "Give NaN if it is unknown."
         )
+        if not self.screens:
+            check_magnitudes(outcomes[:, None], [name])
         return outcomes
 
     def keys(self) -> Table:
@@ -115,7 +119,8 @@ class LongFrame:
                 rows["cutoff"] < last,
                 f"{cutoff_col!r} goes back",
                 f"{as_times(last, self.known.time_kind)} was used already, and "
-                "cutoffs never go back, across all series. To start afresh, call fit.",
+                "cutoffs never go back, across all series. To undo a mistaken one, "
+                "load an earlier pickle.",
             )
         if quantile_col is not None:
             rows["levels"] = levels = self._numbers("quantile_col")
@@ -132,6 +137,8 @@ class LongFrame:
             raise ValueError(
                 f"Rows {order[repeats[0] - 1]} and {order[repeats[0]]} have the same "
                 f"{', '.join(repr(key) for key in keys if key is not None)}."
+                + " If they are quantiles, set quantile_col."
+                * (quantile_col is None)
             )
         return rows, order
 
@@ -146,6 +153,7 @@ class LongFrame:
                     "expert. Drop it, or list the experts.",
                     stacklevel=5,
                 )
+        self._warn_of_misspelt(experts)
         names = list(dict.fromkeys([*self.known.experts, *experts]))
         present = {label for label in experts if label in self.columns}
         if not present:
@@ -157,10 +165,36 @@ class LongFrame:
             )
         forecasts = np.empty((len(names), self.n_rows))
         for values, label in zip(forecasts, names, strict=True):
-            values[:] = np.nan if label not in present else self._as_numbers(label)
+            values[:] = self._expert(label) if label in present else np.nan
         check_forecasts(forecasts.T, np.ones(len(names)), names)
+        if not self.screens:
+            check_magnitudes(forecasts.T, names)
         self.known = self.known._replace(experts=names)
         return forecasts.T
+
+    def _expert(self, label: Any) -> Floats:
+        try:
+            if self.columns[label].dtype.is_boolean():
+                raise ValueError(f"Column {label!r} must hold numbers, not booleans.")
+            return self._as_numbers(label)
+        except ValueError as error:
+            raise ValueError(
+                f"{error} If it is no forecast, list the experts."
+            ) from error
+
+    def _warn_of_misspelt(self, experts: Sequence[Any]) -> None:
+        unused = {
+            str(label).lower(): label
+            for label in self.columns
+            if label not in (*experts, *self.layout, *self.known.experts)
+        }
+        for label in experts:
+            if label not in self.columns and str(label).lower() in unused:
+                warnings.warn(
+                    f"The expert {label!r} sleeps, since {self.name} has no such "
+                    f"column. Is {unused[str(label).lower()]!r} meant?",
+                    stacklevel=6,
+                )
 
     def _column(self, role: str) -> Any:
         label = getattr(self.layout, role)

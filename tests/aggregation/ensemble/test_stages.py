@@ -74,6 +74,16 @@ def test_one_wild_row_does_not_ruin_the_default_members(column, row, method):
     assert unscreened.score(X[TEST], Y[TEST]) < clean - 0.1
 
 
+def test_nor_the_batch_weights_of_a_users_members():
+    wild = X[TRAIN].copy()
+    wild[500, 0] = -9999
+    members = [
+        ("line", FrozenEstimator(Ridge().fit(X, Y))),
+        ("weak", FrozenEstimator(Ridge(9000).fit(X, Y))),
+    ]
+    assert MirrorDescentAggregator(members).fit(wild, Y[TRAIN]).weights_[0] > 0.9
+
+
 def test_nor_the_classifiers_nor_a_users_learner():
     wild = np.where(np.arange(2000) == 990, -9999, 0)[TRAIN]
     classifier = MirrorDescentClassifier(batch_size=1000)
@@ -121,15 +131,23 @@ def test_a_lasting_change_of_units_is_soon_accepted():
         wild, sketch = find_wild_rows(row[None], sketch)
         verdicts.append(wild[0])
     assert verdicts[0]
-    assert not any(verdicts[15:])
+    assert not any(verdicts[2:])
 
 
-def test_glitches_that_come_apart_are_never_accepted():
-    sketch = find_wild_rows(X, np.empty(0))[1]
-    for row in X[:30]:
-        wild, sketch = find_wild_rows(1e6 + row[None], sketch)
-        assert wild[0]
-        sketch = find_wild_rows(row[None], sketch)[1]
+@pytest.mark.parametrize("noise", [0, 1], ids=["equal", "distinct"])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_rare_class_or_event_far_from_the_rest_is_learned(method, noise):
+    is_rare = np.arange(2000) % 200 == 0
+    far = np.where(is_rare, 200 + noise * X[:, 0], X[:, 0])
+    classifier, classes = (
+        MirrorDescentClassifier(),
+        {} if method == "fit" else {"classes": [0, 1]},
+    )
+    getattr(classifier, method)(far[:, None], 1 * is_rare, **classes)
+    assert classifier.score(far[:, None], 1 * is_rare) == 1
+    regressor = getattr(MirrorDescentAggregator(), method)(is_rare[:, None], far)
+    assert regressor.score(is_rare[:, None], far) > 0.8
 
 
 @pytest.mark.parametrize("rule", ["auto", "leader"])

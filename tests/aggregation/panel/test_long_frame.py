@@ -109,16 +109,21 @@ FAULTS = {
         f.drop(columns=["b", "c"])
     ),
     "No expert is awake in row 0": lambda f: f.drop(columns=list("abc")),
-    "Column 'region' must hold numbers": lambda f: f.assign(region="north"),
+    "'b' must hold numbers.*'1,234' in row 3": in_row_3("b", "1,234"),
+    "'promo' must hold numbers, not booleans": lambda f: f.assign(promo=True),
+    "Column 'region' must hold numbers.*list the experts": lambda f: f.assign(
+        region="north"
+    ),
     "no column 'y'.*target_col": lambda f: f.drop(columns="y"),
     "no column 'unique_id'.*index": lambda f: f.set_index("unique_id"),
     "2 columns named 'a'": lambda f: f.rename(columns={"b": "a"}),
-    "overflow": lambda f: pd.concat(
+    "'b' is 1e\\+200 in row 3, and its square would overflow": in_row_3("b", 1e200),
+    "sums of MLPol.* overflow": lambda f: pd.concat(
         [
-            f.assign(new=1.0, unique_id="new " + f["unique_id"], y=1e200, a=-1e200),
+            f.assign(new=1.0, unique_id="new " + f["unique_id"], y=1e120, a=-1e120),
             f.assign(cutoff=f["ds"].max(), ds=f["ds"] + pd.Timedelta(days=9)),
         ]
-    ).assign(b=np.nan, c=np.nan, new=lambda g: 2 * g["a"]),
+    ),
 }
 
 
@@ -175,6 +180,14 @@ def test_other_mistakes(make_panel):
         PanelAggregator(loss="absolute_percentage_error").fit(frame.assign(y=0))
     with pytest.warns(UserWarning, match="'index' looks like row numbers"):
         PanelAggregator().fit(frame.reset_index())
+
+
+def test_names_that_match_nothing_get_a_warning(make_panel):
+    frame, model = make_panel(), PanelAggregator(experts=["a", "B"])
+    with pytest.warns(UserWarning, match="Is 'b' meant"):
+        model.forecast(frame)
+    with pytest.warns(UserWarning, match="No series in column 'unique_id'"):
+        model.observe(frame.assign(unique_id=frame["unique_id"].str.upper()))
 
 
 def test_listed_experts_leave_other_columns_alone(make_panel):

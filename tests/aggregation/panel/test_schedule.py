@@ -128,8 +128,8 @@ def test_a_named_rule_is_the_forecast_aggregator_in_each_series(
     make_panel, settings, block_size, delay
 ):
     frame = make_panel(2, 70, 1)
-    frame["ds"] = frame["cutoff"]
-    frame["cutoff"] = frame["ds"] // block_size * block_size - 1
+    frame["ds"] = frame["cutoff"] + 7
+    frame["cutoff"] = frame["cutoff"] // block_size * block_size + 6
     alone = ForecastAggregator(block_size=block_size, delay=delay, **settings)
     expected = [
         clone(alone).partial_fit_predict(rows[EXPERTS], rows["y"])
@@ -363,3 +363,43 @@ def test_it_is_an_estimator(make_panel):
     )
     with pytest.raises(ValueError, match="max_wait changed"):
         model.set_params(max_wait=8).observe(frame)
+
+
+def test_a_retired_expert_fades_from_the_recent_weights(make_panel):
+    frame = make_panel(20, 24)
+    frame["a"] = frame["a"].where(frame["cutoff"] < 12)
+    summary = PanelAggregator().fit(frame).summary()
+    assert summary["recent_weight"][0] < 0.03 < 0.2 < summary["mean_weight"][0]
+
+
+def test_a_gap_after_the_cutoff_is_a_delay_and_short_windows_keep_their_places(
+    make_panel,
+):
+    frame, settings = make_panel(1, 80, 1), {"rule": "leader", "correct": True}
+    starts = np.repeat([0, 20, 28, 48, 55, 75], [20, 8, 20, 7, 20, 5])
+    frame = frame.assign(ds=frame["cutoff"], cutoff=starts - 1)
+    expected = backtest(frame, delay=3, **settings)
+    model, early = PanelAggregator(**settings), frame.assign(cutoff=starts - 4)
+    issued = [model.partial_fit_predict(rows) for _, rows in early.groupby("cutoff")]
+    assert_allclose(np.concatenate(issued), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("horizon", "delay"), [(3, 0), (1, 2)])
+def test_a_longer_window_that_is_withdrawn_leaves_no_trace(make_panel, horizon, delay):
+    frame, settings = make_panel(2, 9, horizon), {"rule": "leader", "delay": delay}
+    model = PanelAggregator(**settings).fit(frame[frame["cutoff"] < 3])
+    model.forecast(make_panel(2, 9, 30).query("cutoff == 3"))
+    issued = model.partial_fit_predict(frame[frame["cutoff"] >= 3])
+    assert_allclose(
+        issued, backtest(frame, **settings)[frame["cutoff"] >= 3], rtol=1e-12
+    )
+
+
+def test_a_delay_in_days_counts_whole_months(make_panel):
+    frame, months = (
+        make_panel(1, 30, 1),
+        pd.date_range("2020-01", periods=32, freq="MS"),
+    )
+    dated = frame.assign(ds=months[frame["ds"]], cutoff=months[frame["cutoff"]])
+    issued = backtest(dated, rule="leader", delay=pd.Timedelta(days=45))
+    assert_allclose(issued, backtest(frame, rule="leader", delay=2), rtol=1e-12)
