@@ -178,7 +178,8 @@ def _review(
 ) -> None:  # fmt: skip
     """Update each expert's standing, and write the forecasts that are fit to teach."""
     for i in range(len(row)):
-        was_wild = abs(row[i] - outcome) > wild
+        is_suspect = standing[i, ALLOWANCE] < 0 and verdicts[i] == SCREENED
+        was_wild = abs(row[i] - outcome) * (SUSPICION if is_suspect else 1) > wild
         # A forecast that was merely poor must count against its expert.
         sound[i] = math.nan if was_wild and verdicts[i] == SCREENED else row[i]
         if not math.isnan(sound[i]):
