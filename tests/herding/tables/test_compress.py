@@ -91,6 +91,14 @@ def test_the_mmd_is_that_of_the_kernels_definition(equal, monkeypatch):
     assert weight[sample.indices].all()
 
 
+def test_a_far_row_that_carries_the_mean_is_among_the_candidates(monkeypatch):
+    monkeypatch.setattr(_rounds, "N_CANDIDATES", 60)
+    claims = np.random.default_rng(0).random(2000)
+    claims[1234] = 1000
+    sample = compress(claims, 20, random_state=0)
+    assert sample.weights @ sample.rows == pytest.approx(claims.mean(), rel=0.05)
+
+
 def test_annealing_beats_descent(monkeypatch):
     annealed = compress(TABLE, 60, equal_weights=True, random_state=0).mmd
     monkeypatch.setattr("skherd.herding._tables._annealing.N_SWEEPS", 0)
