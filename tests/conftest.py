@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from distributed import Client, LocalCluster
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,23 @@ def one_blas_thread():
     """The matrices here are small, and the tests share the cores among themselves."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A dask cluster of two processes, which listens on this machine only."""
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
@@ -15,20 +15,7 @@ from skherd import KernelHerdingSampler, MirrorDescentAggregator
 X = np.random.default_rng(0).normal(size=(30_000, 6))
 
 
-@pytest.fixture(scope="module", autouse=True)
-def client():
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            worker_dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
+pytestmark = pytest.mark.usefixtures("client")
 
 
 def make(solver="auto"):
