@@ -164,7 +164,8 @@ def plot_forecast(
     --------
     >>> from skherd import ForecastAggregator
     >>> from skherd.plot import plot_forecast
-    >>> model = ForecastAggregator(store_history=True).fit([[1, 3], [2, 4]], [1, 2])
+    >>> X, y = [[1, 3], [2, 4]] * 20, [2, 2] * 20
+    >>> model = ForecastAggregator(store_history=True).fit(X, y)
     >>> plot_forecast(model).get_legend_handles_labels()[1]
     ['outcome', 'mixture', '90% interval']
     """
