@@ -44,9 +44,12 @@ def check_row_weights(
     """Return checked weights. Lazy ones are read twice, and must not have moved."""
     if not hasattr(weights, "__dask_graph__"):
         return check_masses(name, weights, size, allow_all_zero=allow_all_zero)
+    from dask.graph_manipulation import clone
+
+    # Under new keys, or a cluster may answer the second read from the first.
     first, second = (
-        check_masses(name, weights.compute(), size, allow_all_zero=allow_all_zero)
-        for _ in range(2)
+        check_masses(name, read.compute(), size, allow_all_zero=allow_all_zero)
+        for read in (weights, clone(weights))
     )
     if not np.allclose(first, second, rtol=1e-6, atol=0):
         raise ValueError(MOVED.format(name))
