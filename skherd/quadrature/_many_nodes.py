@@ -37,6 +37,7 @@ from skherd.quadrature._selection import (
     Settings,
     WeightedNodes,
     herded_weights,
+    is_concentrated,
     quickest_safe_kernel,
     select,
 )
@@ -102,7 +103,8 @@ def select_by_cells(
             kernel, points[nodes], indices[nodes], means[nodes], float(weights @ means)
         )
     else:
-        if np.mean([cell.is_single for cell in cells]) > 0.9:
+        is_safe = np.mean([cell.is_single for cell in cells]) > 0.9
+        if is_safe and not is_concentrated(weights, n_nodes):
             quick = kernel.in_single_precision() or kernel
         pool = probed_pool(
             measure,
@@ -229,7 +231,9 @@ def _herd_cell(
     scores = importance(remoteness(kernel, points), weights)
     chances = capped_chances(scores, drawn_by_importance(n_nodes))
     drawn = draw_distinct(chances, np.random.default_rng(seed))
-    quick = quickest_safe_kernel(kernel, points[drawn], n_nodes)
+    quick = kernel
+    if not is_concentrated(weights, n_nodes):
+        quick = quickest_safe_kernel(kernel, points[drawn], n_nodes)
     means = kernel_sums(quick, points[drawn], points, weights)
     pool = Pool(kernel, points[drawn], None, means, float(means.max()), np.inf)
     (nodes, shares), n_iter, reason, _ = select(pool, settings, Workers(1), quick)

@@ -23,6 +23,7 @@ from skherd.quadrature._selection import (
     Settings,
     WeightedNodes,
     check_square,
+    is_concentrated,
     quickest_safe_kernel,
     select,
 )
@@ -76,7 +77,9 @@ def select_from_sample(
     first = np.sort(np.unique(keys(points), return_index=True)[1])
     points, indices = points[first], indices[first]
 
-    quick = quickest_safe_kernel(kernel, points, n_nodes)
+    quick = kernel
+    if not is_concentrated(measure._sample[1], n_nodes):
+        quick = quickest_safe_kernel(kernel, points, n_nodes)
     is_sampled = measure._size > 1.5 * n_sampled
     if is_sampled:
         drawn, factors = draw(capped_chances(scores, n_sampled), rng)

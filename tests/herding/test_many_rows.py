@@ -90,7 +90,9 @@ def test_memory_map_is_not_loaded(tmp_path):
     def peak(n_rows):
         rows = np.memmap(tmp_path / str(n_rows), np.float32, "w+", shape=(n_rows, 5))
         rows.reshape(-1, *X.shape)[:] = X
-        sampler = KernelHerdingSampler(5, max_candidates=32, refine=0, gamma=0.1)
+        sampler = KernelHerdingSampler(
+            5, max_candidates=32, refine=0, gamma=0.1, random_state=0
+        )
         return peak_bytes(lambda: sampler.fit(rows))
 
     assert peak(1_000_000) < peak(200_000) + 500_000
@@ -248,6 +250,14 @@ def test_smooth_rows_are_not_held_to_single_precision():
     sampler = KernelHerdingSampler(150, gamma=0.2, random_state=0).fit(table[DRAWS])
     measure = Empirical(table, np.bincount(DRAWS, minlength=3000))
     assert mmd(measure, sampler.nodes_, sampler.weights_, kernel=sampler.kernel_) < 1e-6
+
+
+@pytest.mark.parametrize("n_nodes", [150, 1500])
+def test_a_few_heavy_rows_are_not_held_to_single_precision(n_nodes):
+    table = np.random.default_rng(0).normal(size=(9000, 8))
+    measure = Empirical(table, np.where(np.arange(9000) < 20, 1e7, 1.0))
+    rule = herd(measure, n_nodes, kernel=KERNEL, random_state=0)
+    assert mmd(measure, rule.nodes, rule.weights, kernel=KERNEL) < 1e-6
 
 
 @pytest.mark.parametrize("degree", [1, 2])

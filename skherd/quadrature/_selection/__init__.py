@@ -9,7 +9,10 @@ from skherd.quadrature._selection._pool import (
     WeightedNodes,
     check_square,
 )
-from skherd.quadrature._selection._precision import quickest_safe_kernel
+from skherd.quadrature._selection._precision import (
+    is_concentrated,
+    quickest_safe_kernel,
+)
 from skherd.quadrature._selection._select import select
 from skherd.quadrature._selection._settings import Settings, check_settings
 
@@ -23,6 +26,7 @@ __all__ = [
     "check_settings",
     "check_square",
     "herded_weights",
+    "is_concentrated",
     "quickest_safe_kernel",
     "select",
     "simplex_weights",
