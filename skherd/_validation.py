@@ -1,8 +1,7 @@
 """Argument checks that the whole package shares."""
 
 import math
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -106,16 +105,19 @@ def make_rng(random_state: Seed) -> np.random.Generator:
         ) from error
 
 
-@contextmanager
-def unchanged_on_error(model: object) -> Iterator[None]:
+class unchanged_on_error:
     """Put back the model's attributes if the block fails or is interrupted.
 
     The copy is shallow: the block must replace attributes, not write into them.
     """
-    before = dict(vars(model))
-    try:
-        yield
-    except BaseException:
-        vars(model).clear()
-        vars(model).update(before)
-        raise
+
+    def __init__(self, model: object) -> None:
+        self.attributes = vars(model)
+
+    def __enter__(self) -> None:
+        self.before = self.attributes.copy()
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if error is not None:
+            self.attributes.clear()
+            self.attributes.update(self.before)

@@ -48,7 +48,9 @@ def add_scores(
             count += not math.isnan(row[i])
             sums[REGRET, i] += slope * (prediction - row[i])
             sums[PLAYED, i] += weight * weights[t, i]
-            sums[RECENT, i] = retention[t] * sums[RECENT, i] + weight * weights[t, i]
+            recent = retention[t] * sums[RECENT, i] + weight * weights[t, i]
+            # Left to decay, it would stay subnormal, which some processors find slow.
+            sums[RECENT, i] = recent if recent > 1e-300 else 0.0
         row[n], row[n + 1] = total / count, prediction
         for i in range(n + 2):
             if not math.isnan(row[i]):

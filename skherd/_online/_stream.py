@@ -82,7 +82,9 @@ class Stream:
             self.scores.copy(), self.averages, self._caught_up,
         )  # fmt: skip
         (forecasts, outcomes, sample_weight), pieces = rows, []
-        for part in chunks(*forecasts.shape):
+        parts = chunks(*forecasts.shape)
+        keep_weights |= len(parts) == 1  # one chunk's weights pile up nothing
+        for part in parts:
             table = _table(forecasts[part], outcomes[part], sample_weight[part])
             own_labels = None if labels is None else labels[part]
             issued = after._advance(table, own_labels, levels)
