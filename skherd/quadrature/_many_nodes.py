@@ -50,6 +50,8 @@ BLOCK_NODES = 512  # the weights that the polish solves for at once
 N_SWEEPS = 4
 # The pull towards the old weights, which keeps the polish from fitting rounding.
 RIDGE: dict[type, float] = {np.float64: 1e-7, np.float32: 2e-5}
+# Single precision errs by 1e-8 in a mean. The cells' error must stand far above that.
+MIN_SINGLE_ERROR = 1e-6
 SAMPLE_VALUES = 2**25  # of the rows that are loaded, unless 16 a node take more
 
 
@@ -60,7 +62,6 @@ class Cell(NamedTuple):
     weights: Floats
     n_iter: int
     is_full: bool
-    is_single: bool  # whether single precision was safe
 
 
 def select_by_cells(
@@ -95,6 +96,7 @@ def select_by_cells(
         )
     )
     nodes = np.concatenate([cell.nodes for cell in cells])
+    shares = np.concatenate([cell.weights for cell in cells])
 
     quick = kernel
     if measure._is_small:
@@ -103,8 +105,7 @@ def select_by_cells(
             kernel, points[nodes], indices[nodes], means[nodes], float(weights @ means)
         )
     else:
-        is_safe = np.mean([cell.is_single for cell in cells]) > 0.9
-        if is_safe and not is_concentrated(weights, n_nodes):
+        if _is_rough(kernel, points, weights, nodes, shares):
             quick = kernel.in_single_precision() or kernel
         pool = probed_pool(
             measure,
@@ -116,9 +117,7 @@ def select_by_cells(
             workers,
             quick,
         )
-    shares = polish(
-        pool, quick, np.concatenate([cell.weights for cell in cells]), rng, workers
-    )
+    shares = polish(pool, quick, shares, rng, workers)
     choice = WeightedNodes(np.flatnonzero(shares), shares[shares > 0])
     if pool.probes is not None:
         # The MMD is often below what the probes resolve, and yet it is not 0.
@@ -237,13 +236,17 @@ def _herd_cell(
     means = kernel_sums(quick, points[drawn], points, weights)
     pool = Pool(kernel, points[drawn], None, means, float(means.max()), np.inf)
     (nodes, shares), n_iter, reason, _ = select(pool, settings, Workers(1), quick)
-    return Cell(
-        rows[drawn[nodes]],
-        mass * shares,
-        n_iter,
-        reason == "n_nodes",
-        quick is not kernel,
-    )
+    return Cell(rows[drawn[nodes]], mass * shares, n_iter, reason == "n_nodes")
+
+
+def _is_rough(
+    kernel: Kernel, points: Rows, weights: Floats, nodes: Indices, shares: Floats
+) -> bool:
+    """Return whether the cells leave an error that single precision can resolve."""
+    tried = points[nodes[:: len(nodes) // 256 + 1]]
+    excess = weights - np.bincount(nodes, shares, len(weights))
+    errors = kernel_sums(kernel, tried, points, excess) / kernel.gram(tried).max()
+    return errors.std() > MIN_SINGLE_ERROR and not is_concentrated(weights, len(nodes))
 
 
 def _main_coordinate(rows: Rows, scales: Floats | float, weights: Floats) -> Floats:

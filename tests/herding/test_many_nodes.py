@@ -48,6 +48,20 @@ def test_cells_come_near_one_whole_problem(kernel, layout, plain_mmd):
     assert rule.mmd < 2.2 * rule_for(measure, kernel=kernel, solver="corrective").mmd
 
 
+@pytest.mark.parametrize(("n_columns", "is_single"), [(4, False), (40, True)])
+def test_single_precision_serves_the_polish_only_where_it_costs_no_accuracy(
+    n_columns, is_single, monkeypatch
+):
+    measure = Empirical(np.random.default_rng(0).normal(size=(9000, n_columns)))
+    kernel, rules = RBF(1.5 * n_columns**0.5), []
+    for least in _many_nodes.MIN_SINGLE_ERROR, np.inf:
+        monkeypatch.setattr(_many_nodes, "MIN_SINGLE_ERROR", least)
+        rules.append(rule_for(measure, 1000, kernel=kernel))
+    chosen, double = (mmd(measure, r.nodes, r.weights, kernel=kernel) for r in rules)
+    assert chosen == pytest.approx(double, rel=0.01)
+    assert (chosen != double) == is_single
+
+
 def test_the_polish_descends_to_the_optimal_weights(monkeypatch):
     measure, errors = Empirical(TABLE), []
     for n_sweeps in 0, 4, 150:
