@@ -12,7 +12,9 @@ from sklearn.ensemble import (
     BaggingClassifier,
     BaggingRegressor,
 )
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegressionCV, RidgeClassifierCV, RidgeCV
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import KBinsDiscretizer
@@ -22,8 +24,10 @@ from sklearn.utils.metadata_routing import MetadataRouter
 _WEIGHT = "sample_weight"
 # The parameters in which wrappers keep the models that make their predictions.
 _MODEL_PARAMETERS = ("estimator", "regressor", "base_estimator", "final_estimator")
-_BOOSTING = AdaBoostClassifier | AdaBoostRegressor  # these refuse metadata routing
+_BOOSTING = AdaBoostClassifier | AdaBoostRegressor
 _RESAMPLING = _BOOSTING | BaggingClassifier | BaggingRegressor
+# These refuse metadata routing, or fail under it with their default scorer.
+_UNROUTABLE = _BOOSTING | RidgeCV | RidgeClassifierCV | LogisticRegressionCV | RFECV
 
 
 def takes_weights(estimator: Any, method: str = "fit") -> bool:
@@ -69,13 +73,34 @@ def fit_with_weights(
         raise TypeError(f"{type(estimator).__name__}.{method} has no sample_weight.")
     # Plain keywords work with any estimator, but do not pass through every wrapper.
     keywords = _keywords(estimator, method, transformers)
-    routed = keywords is None and takes_weights(estimator) and _can_route(estimator)
+    routed = (
+        keywords is None
+        and _can_route(estimator)
+        and all(map(takes_weights, _models(estimator)))
+    )
+    is_stuck = transformers and keywords is None and not routed
+    if is_stuck and type(estimator) is Pipeline and method == "fit" and not params:
+        return _fit_steps(estimator, X, y, sample_weight)
     with config_context(enable_metadata_routing=routed):
         if routed:
             _request_weights(estimator, transformers)
-        keywords = keywords or (None if routed else _keywords(estimator, method))
-        weights = dict.fromkeys(keywords or [_WEIGHT], sample_weight)
+        elif keywords is None:
+            keywords = _keywords(estimator, method)
+        names = [_WEIGHT] if keywords is None else keywords
+        weights = dict.fromkeys(names, sample_weight)
         return getattr(estimator, method)(X, y, **weights, **params)
+
+
+def _fit_steps(pipeline: Pipeline, X: Any, y: Any, sample_weight: Any) -> Pipeline:
+    """Fit each step by itself, where only some of them can use metadata routing."""
+    for place, (name, step) in enumerate(pipeline.steps[:-1]):
+        alone = Pipeline([(name, step), ("end", "passthrough")], memory=pipeline.memory)
+        X = fit_with_weights(
+            alone, X, y, sample_weight, method="fit_transform", transformers=True
+        )
+        pipeline.steps[place] = alone.steps[0]
+    fit_with_weights(pipeline[-1], X, y, sample_weight, transformers=True)
+    return pipeline
 
 
 def _keywords(
@@ -165,11 +190,10 @@ def _request_weights(estimator: Any, transformers: bool) -> None:
 
 
 def _can_route(estimator: Any) -> bool:
-    return all(
-        isinstance(part, BaseEstimator)
-        and not isinstance(part, _BOOSTING)
-        and (_is_router(part) or not _models(part))
-        for part in _nested(estimator)
+    parts = _nested(estimator)
+    return not any(isinstance(part, _UNROUTABLE) for part in parts) and all(
+        isinstance(part, BaseEstimator) and (_is_router(part) or not _models(part))
+        for part in parts
     )
 
 

@@ -10,8 +10,15 @@ from sklearn.ensemble import (
     StackingRegressor,
     VotingRegressor,
 )
-from sklearn.feature_selection import RFE
-from sklearn.linear_model import LarsCV, LogisticRegression, Ridge
+from sklearn.feature_selection import RFE, RFECV
+from sklearn.linear_model import (
+    LarsCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    RidgeClassifierCV,
+    RidgeCV,
+)
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
@@ -91,3 +98,23 @@ def test_which_estimators_take_weights():
         assert fit_with_weights(model, X, y, WEIGHT, transformers=True).score(X, y) > 0
     with pytest.raises(TypeError, match=r"KNeighborsRegressor\.fit has no"):
         fit_with_weights(KNeighborsRegressor(), X, y, WEIGHT)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("model", [RidgeCV, RidgeClassifierCV, LogisticRegressionCV])
+@pytest.mark.parametrize(
+    "selector", ["passthrough", RFECV(Ridge(), min_features_to_select=3)]
+)
+def test_weights_reach_a_scaler_before_a_model_that_tunes_itself(
+    selector, model, routing
+):
+    target = y if model is RidgeCV else y > 0
+    scaled = StandardScaler().fit(X, sample_weight=WEIGHT).transform(X)
+    columns = make_column_transformer((StandardScaler(), [0, 1, 2]))
+    pipeline = clone(make_pipeline(columns, selector, model()))
+    assert takes_weights(pipeline)
+    with config_context(enable_metadata_routing=routing):
+        fit_with_weights(pipeline, X, target, WEIGHT, transformers=True)
+    assert_allclose(pipeline[:-1].transform(X), scaled)
+    assert_allclose(pipeline[-1].coef_, model().fit(scaled, target, WEIGHT).coef_)
