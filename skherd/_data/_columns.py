@@ -1,7 +1,7 @@
 """The columns of a raw table, each read as numbers or as categories."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -46,7 +46,8 @@ def read_columns(table: Any, name: str) -> list[Column]:
     else:
         raise TypeError(
             f"{name} must be an array or a frame in memory; got "
-            f"{type(table).__name__}. KernelHerdingSampler takes sparse and dask rows."
+            f"{type(table).__name__}. Collect or convert it. KernelHerdingSampler "
+            "takes sparse and dask rows."
         )
     if not (columns and len(columns[0].values)):
         raise ValueError(f"{name} needs a row and a column.")
@@ -55,6 +56,8 @@ def read_columns(table: Any, name: str) -> list[Column]:
 
 def _split_array(table: Any, name: str) -> Iterable[tuple[Any, NDArray]]:
     if not isinstance(table, np.ndarray):
+        if any(isinstance(row, Mapping) for row in table):
+            raise TypeError(f"{name} is a list of records: make a frame of it.")
         if len({np.shape(row) for row in table}) > 1:
             raise ValueError(f"{name} has rows of different lengths.")
         table = np.array(table, dtype=object)  # else text would turn numbers to text

@@ -119,11 +119,13 @@ def _draw_numbers(ax: Axes, column: Column, shares: Floats, sampled: Floats) -> 
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(4))
-    if column.missing.any():
-        full, small = shares @ column.missing, sampled @ column.missing
-        ax.set_xlabel(
-            f"missing: {full:.1%} of all, {small:.1%} of sample", size="small"
-        )
+    left_out = {"missing": column.missing, "infinite": np.isinf(column.values)}
+    notes = [
+        f"{name}: {shares @ marks:.1%} of all, {sampled @ marks:.1%} of sample"
+        for name, marks in left_out.items()
+        if marks.any()
+    ]
+    ax.set_xlabel("\n".join(notes), size="small")
 
 
 def _draw_levels(ax: Axes, column: Column, shares: Floats, sampled: Floats) -> None:
@@ -145,4 +147,5 @@ def _draw_levels(ax: Axes, column: Column, shares: Floats, sampled: Floats) -> N
 
 def _short(label: Any, length: int) -> str:
     text = " ".join(str(label).split())
-    return text if len(text) <= length else text[: length - 1] + "…"
+    half = length // 2  # names that share a beginning mostly differ at the end
+    return text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}"

@@ -93,15 +93,15 @@ def compress(
     )
     columns = read_columns(data, "data")
     n_rows = len(columns[0].values)
-    shares = np.ones(n_rows)
+    masses = np.ones(n_rows)
     if sample_weight is not None:
-        shares = check_masses("sample_weight", sample_weight, n_rows)
+        masses = check_masses("sample_weight", sample_weight, n_rows)
         warn_if_misaligned(data, sample_weight=sample_weight)
-    shares = shares / shares.sum()
+    shares = masses / masses.sum()
     kept = _check_keep(keep, n, shares)
 
     with one_blas_thread():
-        kernel = TableKernel(columns, shares, n, rng, workers)
+        kernel = TableKernel(columns, masses, n, rng, workers)
         rows, weights, mmd = _choose(kernel, n, kept, equal_weights, rng)
     return Sample(
         rows=take_rows(data, rows),
@@ -111,7 +111,7 @@ def compress(
         _n_rows=n_rows,
         _labels=[column.label for column in columns],
         _errors=column_errors(columns, shares, rows, weights),
-        _shares=None if sample_weight is None else shares,
+        _masses=None if sample_weight is None else masses.copy(),
     )
 
 
@@ -125,6 +125,8 @@ def _choose(
     masses = kernel.shares
     if not equal_weights and np.count_nonzero(masses) > n:
         masses = _merge_repeats(kernel.contents(), masses, kept)
+    if not equal_weights and kernel.shares[kept].sum() > 1 - 1e-12:
+        return Chosen(kept, masses[kept], 0.0)  # the others' weight is mere rounding
     if len(rows := np.flatnonzero(masses)) <= n:
         if not (equal_weights and np.ptp(masses[rows])):
             return Chosen(rows, masses[rows], 0.0)

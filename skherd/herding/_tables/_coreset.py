@@ -14,6 +14,7 @@ from sklearn.base import (
     clone,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -122,6 +123,7 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
             X, y = take_rows(X, self.node_indices_), y[self.node_indices_]
             X = take_columns(X, self.node_indices_) if is_pairwise(estimator) else X
             if weighted:
+                self.sample_weight_ = self._adapt_weights(estimator, y)
                 fit_with_weights(
                     estimator, X, y, self.sample_weight_, transformers=True
                 )
@@ -154,6 +156,9 @@ class Coreset(Stored, MetaEstimatorMixin, BaseEstimator):
         self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool
     ) -> Iterable[Nodes]:
         raise NotImplementedError
+
+    def _adapt_weights(self, estimator: Any, y: np.ndarray) -> Floats:
+        return self.sample_weight_
 
     def _template(self) -> Any:
         return self._default_estimator() if self.estimator is None else self.estimator
@@ -285,7 +290,7 @@ class CoresetRegressor(RegressorMixin, Coreset):
     def _choose(
         self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool
     ) -> Iterable[Nodes]:
-        targets = coordinates(read_columns(y, "y"), weights / weights.sum())
+        targets = coordinates(read_columns(y, "y"), weights)
         if self.sampler is not None:
             points = joined(points, targets)
             return [self._sample(points, weights, self.n_nodes, equal_weights)]
@@ -334,7 +339,8 @@ class CoresetClassifier(ClassifierMixin, Coreset):
     node_indices_ : ndarray of shape (n_chosen,)
         The chosen rows' positions in X, in ascending order.
     sample_weight_ : ndarray of shape (n_chosen,)
-        Their weights. In each class they sum to the original total.
+        Their weights. In each class they sum to the original total, unless the
+        estimator has ``class_weight="balanced"``.
     n_features_in_ : int
         The width of X.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -381,6 +387,28 @@ class CoresetClassifier(ClassifierMixin, Coreset):
             raise ValueError(f"y is missing (NaN) in row {np.argwhere(gaps)[0, 0]}.")
         check_classification_targets(y)
         return column_or_1d(y, warn=True)
+
+    def _adapt_weights(self, estimator: Any, y: np.ndarray) -> Floats:
+        """Let a model that balances classes by counting rows balance their weights."""
+        weights, model = self.sample_weight_, estimator
+        while isinstance(model, Pipeline):
+            model = model[-1]
+        balanced = [
+            name
+            for name, value in model.get_params().items()
+            if name.endswith("class_weight") and isinstance(value, str)
+        ]
+        if balanced == ["class_weight"]:
+            labels = np.unique(y, return_inverse=True)[1]
+            means = np.bincount(labels, weights) / np.bincount(labels)
+            return weights * weights.mean() / means[labels]
+        if balanced:
+            warnings.warn(
+                f"{balanced[0]} may count the chosen rows, among which rare classes "
+                "are more common, and so leave the classes unbalanced. Give it a dict.",
+                stacklevel=3,
+            )
+        return weights
 
     def _choose(
         self, points: Rows, y: np.ndarray, weights: Floats, equal_weights: bool

@@ -46,7 +46,7 @@ def herding_coordinates(
         return scaler.fit_transform(_finite_rows(X, "X"), sample_weight=weights)
     columns = read_columns(X, "X")
     _check_cells(columns, estimator)
-    return coordinates(columns, weights / weights.sum(), warn=True)
+    return coordinates(columns, weights, warn=True)
 
 
 def _holds_objects(X: Any) -> bool:

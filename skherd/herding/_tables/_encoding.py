@@ -14,17 +14,22 @@ MAX_DUMMIES = 32  # per column: rarer levels share the origin
 _FIGURES = re.compile(r"\s*[-+(]?[$€£]?\s*\d[\d.,:/'\s-]*[%)$€£]?\s*")
 
 
-def level_codes(column: Column, shares: Floats, least_share: float) -> Indices:
+def as_repeats(weights: Floats) -> Floats:
+    """Return whole weights as they are, and else 1 for each row that has weight."""
+    return np.sign(weights) if (weights % 1).any() else weights
+
+
+def level_codes(column: Column, weights: Floats, least_share: float) -> Indices:
     """Return a code per row: 0 for a gap, 1 for any rare level, then the others.
 
-    A level is rare below `least_share`, or if one row alone has it. A column of
+    A level is rare below `least_share`, or if it occurs only once. A column of
     numbers has only its gaps to tell.
     """
     if column.levels is None:
         return 1 - column.missing.astype(np.intp)
     codes = column.values + 1
-    masses = np.bincount(codes, shares)
-    common = (masses >= least_share) & (np.bincount(codes, shares > 0) > 1)
+    common = np.bincount(codes, weights) >= least_share * weights.sum()
+    common &= np.bincount(codes, as_repeats(weights)) > 1
     common[0] = False
     renumbered = np.where(common, 1 + common.cumsum(), 1)
     renumbered[0] = 0
@@ -58,8 +63,8 @@ def warn_if_unusable(column: Column, codes: Indices, shares: Floats) -> None:
         )
 
 
-def standard_scores(column: Column, shares: Floats) -> Floats | None:
-    """Return standard scores, or None for a column without two different numbers.
+def finite_numbers(column: Column, shares: Floats) -> Floats | None:
+    """Return the values, or None for a column without two different numbers.
 
     A gap stands at the median, and an infinity at the end of the finite range.
     """
@@ -69,12 +74,18 @@ def standard_scores(column: Column, shares: Floats) -> Floats | None:
     low, high = column.values[finite].min(), column.values[finite].max()
     if low == high:
         return None
-    # On [0, 1], no square overflows.
-    values = (column.values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
+    values = column.values.clip(low, high)
     if (gaps := column.missing).any():
         order = values.argsort()[: -np.count_nonzero(gaps)]  # NaN comes last
         below = shares[order].cumsum()
         values[gaps] = values[order[below.searchsorted((0.5 - 1e-9) * below[-1])]]
+    return values
+
+
+def standard_scores(values: Floats, shares: Floats) -> Floats:
+    """Return `finite_numbers` with mean 0 and variance 1."""
+    low, high = values.min() / 2, values.max() / 2
+    values = (values / 2 - low) / (high - low)  # on [0, 1], no square overflows
     values -= shares @ values
     return values / np.sqrt(shares @ values**2)
 
@@ -86,13 +97,13 @@ def frequent_levels(codes: Indices, shares: Floats) -> Indices:
     return order[masses[order] > 0] if np.count_nonzero(masses) > 1 else order[:0]
 
 
-def coordinates(columns: list[Column], shares: Floats, warn: bool = False) -> Floats:
+def coordinates(columns: list[Column], weights: Floats, warn: bool = False) -> Floats:
     """Return rows between which Euclidean distances make sense, whatever the units."""
-    parts = [np.zeros((len(shares), 0))]
+    parts, shares = [np.zeros((len(weights), 0))], weights / weights.sum()
     for column in columns:
-        if (scores := standard_scores(column, shares)) is not None:
-            parts.append(scores[:, None])
-        codes = level_codes(column, shares, 1e-3)
+        if (values := finite_numbers(column, shares)) is not None:
+            parts.append(standard_scores(values, shares)[:, None])
+        codes = level_codes(column, weights, 1e-3)
         if warn:
             warn_if_unusable(column, codes, shares)
         # Two levels then lie as far apart as two scores do on average.

@@ -11,7 +11,7 @@ from skherd._kernels import check_memory
 from skherd._storage import Stored
 from skherd._validation import Floats, Indices, check_count
 from skherd.herding._tables._assignment import apportion, assign
-from skherd.herding._tables._encoding import coordinates
+from skherd.herding._tables._encoding import as_repeats, coordinates
 
 MAX_ASSIGNED_ROWS = 100_000
 
@@ -52,7 +52,7 @@ class Sample(Stored):
     _n_rows: int
     _labels: list[Any]
     _errors: Floats
-    _shares: Floats | None = field(default=None)  # of the table's rows, if unequal
+    _masses: Floats | None = field(default=None)  # the table's sample_weight
 
     def __repr__(self) -> str:
         return (
@@ -66,14 +66,17 @@ class Sample(Stored):
         Parameters
         ----------
         total : int, default=None
-            What they sum to: at least the sample's size. None is the table's.
+            What they sum to: at least the sample's size. None is the number of the
+            table's rows, or the sum of its `sample_weight` if those are whole numbers.
 
         Returns
         -------
         ndarray of shape (n_chosen,)
             How many rows each stands for, which is at least 1.
         """
-        total = self._n_rows if total is None else total
+        if total is None:
+            is_whole = np.array_equal(masses := self._table_masses, as_repeats(masses))
+            total = int(masses.sum()) if is_whole else self._n_rows
         return apportion(check_count("total", total, len(self.indices)), self.weights)
 
     def assign(self, data: Any) -> Indices:
@@ -81,6 +84,7 @@ class Sample(Stored):
 
         The tallies equal `counts()`, and a chosen row stands for itself. Within that,
         the sum of squared distances, between standardised rows, is the least possible.
+        If `sample_weight` was unequal, each row goes to the nearest chosen one instead.
 
         Parameters
         ----------
@@ -104,13 +108,15 @@ class Sample(Stored):
             f"Assigning {n_rows:,} rows to {n_chosen:,}",
             "Choose fewer",
         )
-        columns, shares = self._read(data)
-        points = coordinates(columns, shares)
+        points = coordinates(self._read(data)[0], self._table_masses)
         others = np.delete(np.arange(n_rows), self.indices)
         costs = cdist(points[others], points[self.indices], "sqeuclidean")
         positions = np.empty(n_rows, dtype=np.intp)
         positions[self.indices] = np.arange(n_chosen)
-        positions[others] = assign(costs, self.counts() - 1)
+        if np.ptp(self._table_masses):  # whole rows cannot meet the tallies
+            positions[others] = costs.argmin(axis=1)
+        else:
+            positions[others] = assign(costs, self.counts(n_rows) - 1)
         return positions
 
     def report(self) -> dict[str, Any]:
@@ -125,10 +131,14 @@ class Sample(Stored):
         """
         return {"column": list(self._labels), "error": self._errors.copy()}
 
+    @property
+    def _table_masses(self) -> Floats:
+        return np.ones(self._n_rows) if self._masses is None else self._masses
+
     def _read(self, data: Any) -> tuple[list[Column], Floats]:
         """Return the table's columns and its rows' shares, if it is the same table."""
         columns, n_rows = read_columns(data, "data"), self._n_rows
-        shares = np.full(n_rows, 1 / n_rows) if self._shares is None else self._shares
+        shares = self._table_masses / self._table_masses.sum()
         shape = len(columns[0].values), len(columns)
         if shape != (n_rows, len(self._labels)):
             raise ValueError(

@@ -14,6 +14,7 @@ from skherd._kernels import (
 )
 from skherd._validation import Floats, Indices
 from skherd.herding._tables._encoding import (
+    finite_numbers,
     frequent_levels,
     level_codes,
     standard_scores,
@@ -40,21 +41,23 @@ class TableKernel:
     def __init__(
         self,
         columns: list[Column],
-        shares: Floats,
+        weights: Floats,
         n: int,
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
+        shares = weights / weights.sum()
         self.shares, self.workers = shares, workers
         self.exact_means = np.zeros(len(shares))
         ranks, scores, self.codes = [], [], []
         for column in columns:
-            if (standard := standard_scores(column, shares)) is not None:
-                rank, mean_distance = _ranks(standard, shares)
+            if (values := finite_numbers(column, shares)) is not None:
+                rank, mean_distance = _ranks(values, shares)
                 ranks.append(rank)
-                scores.append(SCORE_FACTOR * standard)  # their kernel has mean 0
                 self.exact_means += 1 - mean_distance
-            codes = level_codes(column, shares, min(0.1 / n, 1e-3))
+                # The kernel of the scores has mean 0.
+                scores.append(SCORE_FACTOR * standard_scores(values, shares))
+            codes = level_codes(column, weights, min(0.1 / n, 1e-3))
             warn_if_unusable(column, codes, shares)
             if np.ptp(codes[shares > 0]):
                 self.codes.append(codes)
@@ -110,7 +113,7 @@ class TableKernel:
     def contents(self) -> Indices:
         """Return a number per row: the same for rows that the kernel finds equal."""
         hashes = np.zeros(len(self.shares), np.uint64)
-        for values in *self.scores, *self.codes:
+        for values in *self.ranks, *self.codes:
             hashes ^= values.astype(np.float64).view(np.uint64)
             hashes ^= hashes >> np.uint64(31)
             hashes *= np.uint64(0x9E3779B97F4A7C15)

@@ -276,3 +276,39 @@ def test_threads_change_nothing_and_verbose_shows_progress(capsys):
     loud = compress(TABLE, 9, n_jobs=2, verbose=True)
     assert "Nodes" in capsys.readouterr().err
     assert_array_equal(loud.indices, compress(TABLE, 9).indices)
+
+
+@pytest.mark.parametrize("glitch", [1e20, -1e20, -1e300])
+def test_one_huge_value_does_not_hide_its_column(glitch):
+    column = np.random.default_rng(0).normal(size=(1000, 1))
+    column[5] = glitch
+    assert compress(column, 50).report()["error"][0] < 0.03
+
+
+def test_a_table_of_frequencies_counts_as_its_repeats():
+    table = pd.DataFrame({"town": list("abcdef"), "size": [1.0, 1, 1, 2, 2, 2]})
+    frequencies = [500, 30, 20, 400, 40, 10]
+    sample = compress(table, 4, sample_weight=frequencies)
+    assert sample.report()["error"].max() < 0.03
+    assert sample.counts().sum() == 1000
+    fractions = compress(table[["size"]], 2, sample_weight=np.divide(frequencies, 7))
+    assert fractions.counts().sum() == 6
+
+
+def test_weighted_rows_are_assigned_to_the_nearest():
+    column = np.linspace(0, 1, 200)[:, None]
+    sample = compress(column, 8, sample_weight=np.exp(6 * column[:, 0]))
+    gaps = abs(column - sample.rows.T)
+    assert_allclose(gaps[np.arange(200), sample.assign(column)], gaps.min(axis=1))
+
+
+def test_kept_rows_may_hold_all_the_weight():
+    weights = np.where(np.arange(600) < 2, 1.0, 1e-22)
+    sample = compress(TABLE[["size"]], 10, sample_weight=weights, keep=[0, 1])
+    assert_array_equal(sample.indices, [0, 1])
+    assert_allclose(sample.weights, 0.5)
+
+
+def test_records_are_not_taken_for_one_column():
+    with pytest.raises(TypeError, match="list of records"):
+        compress(TABLE.to_dict("records"), 10)

@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -190,3 +190,21 @@ def test_equal_weights_keep_every_row_that_the_budget_covers():
         rows, target > 14
     )
     assert_array_equal(model.node_indices_, np.arange(100))
+
+
+@pytest.mark.parametrize("model", [RidgeClassifier, LogisticRegression])
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline])
+def test_balanced_classes_stay_balanced(model, wrap):
+    rare = y > np.quantile(y, 0.93)
+    estimator = wrap(model(class_weight="balanced"))
+    coreset = CoresetClassifier(estimator, n_nodes=80).fit(X, rare)
+    full = estimator.fit(X, rare).decision_function(X)
+    assert np.std(coreset.decision_function(X) - full) < 0.15 * full.std()
+    assert abs(np.mean(coreset.decision_function(X) - full)) < 0.15 * full.std()
+    assert_allclose(coreset.sample_weight_.sum(), 400)
+
+
+def test_balancing_inside_a_wrapper_gets_a_warning():
+    search = GridSearchCV(SVC(class_weight="balanced"), {}, cv=2)
+    with pytest.warns(UserWarning, match="estimator__class_weight may count"):
+        CoresetClassifier(search, n_nodes=20).fit(X, y > 20)
