@@ -58,7 +58,9 @@ class Scaled:
 
     def inner_products(self, other: "Scaled") -> NDArray:
         if not sparse.issparse(self.rows):
-            return self.rows @ other._columns
+            # Products that overflow are of far rows, which are done by subtraction.
+            with np.errstate(over="ignore", invalid="ignore"):
+                return self.rows @ other._columns
         rows, (columns, transposed) = self.rows, other._used_columns
         places = columns.searchsorted(rows.indices)
         values = rows.data * (columns[places] == rows.indices)

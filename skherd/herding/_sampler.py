@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import (
@@ -338,7 +338,7 @@ class KernelHerdingSampler(
         )
 
     def _check_params(self) -> None:
-        _check_settings(
+        settings = _check_settings(
             self.n_nodes,
             self.solver,
             self.refine,
@@ -351,6 +351,7 @@ class KernelHerdingSampler(
         check_kernel_params(self.kernel, self.gamma, self.nu)
         if self.max_candidates not in ("auto", None):
             check_count("max_candidates, unless 'auto' or None,", self.max_candidates)
+            settings.check_candidates(cast(int, self.max_candidates))
 
     def _check_batch(
         self, X: Any, sample_weight: ArrayLike | None, reset: bool

@@ -53,7 +53,7 @@ class StreamBuffer:
     def add(self, X: Rows, weights: Floats | None) -> "StreamBuffer":
         """Take in a batch of positive weight, and reduce the buffer once it is full."""
         n_nodes, size = self.options["n_nodes"], X.shape[0]
-        if not self._uses_cells:
+        if not (self._uses_cells or self._is_distinct):
             check_memory(
                 8 * BUFFER_FACTOR * n_nodes * 2.5 * self.capacity,
                 f"A stream with n_nodes={n_nodes:,}",
@@ -109,6 +109,10 @@ class StreamBuffer:
         )
 
     @property
+    def _is_distinct(self) -> bool:
+        return not self.options.get("replace", True)
+
+    @property
     def _uses_cells(self) -> bool:
         is_default = self.options["solver"] == "auto" and not self.options["candidates"]
         return is_default and BUFFER_FACTOR * self.options["n_nodes"] > _MAX_WHOLE_NODES
@@ -136,15 +140,22 @@ class StreamBuffer:
         self, X: Rows, weights: Floats | None, n_candidates: int
     ) -> QuadratureRule:
         """Choose the buffer greedily: with so many nodes, swaps would add little."""
+        if self._is_distinct:
+            # Optimal weights favour far rows, which distinct nodes could not offset.
+            method: dict[str, Any] = {"equal_weights": True, "replace": False}
+            candidates: int | None = n_candidates
+        else:
+            method = {}
+            candidates = self.options["candidates"] or n_candidates
+            candidates = None if self._uses_cells else candidates
         return herd(
             Empirical(X, weights),
             BUFFER_FACTOR * self.options["n_nodes"],
             solver="auto" if self.options["solver"] == "auto" else "corrective",
             refine=0,
-            candidates=None
-            if self._uses_cells
-            else self.options["candidates"] or n_candidates,
+            candidates=candidates,
             random_state=self._rng(),
+            **method,
             **{name: self.options[name] for name in ("kernel", "n_jobs", "verbose")},
         )
 

@@ -18,11 +18,7 @@ def count_candidates(
 ) -> int:
     """Return how many candidates of its own the measure will supply."""
     n_nodes = settings.n_nodes
-    if not settings.replace and requested is not None and requested < n_nodes:
-        raise ValueError(
-            f"replace=False cannot take n_nodes={n_nodes} from {requested} candidates. "
-            "Raise their number (the sampler's max_candidates)."
-        )
+    settings.check_candidates(requested)
     if isinstance(measure, Empirical):
         size = measure._size if settings.replace else len(measure._positive_rows())
         if requested is None and size <= ALL_CANDIDATES:

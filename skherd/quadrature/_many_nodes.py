@@ -112,7 +112,7 @@ def select_by_cells(
             kernel,
             points[nodes],
             indices[nodes],
-            len(nodes),
+            len(weights),
             rng,
             workers,
             quick,

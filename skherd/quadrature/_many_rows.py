@@ -78,7 +78,7 @@ def select_from_sample(
     points, indices = points[first], indices[first]
 
     quick = kernel
-    if not is_concentrated(measure._sample[1], n_nodes):
+    if not is_concentrated(measure._masses, n_nodes):
         quick = quickest_safe_kernel(kernel, points, n_nodes)
     is_sampled = measure._size > 1.5 * n_sampled
     if is_sampled:

@@ -1,10 +1,8 @@
 """Herding among candidates whose kernel and kernel means the caller has computed."""
 
-from typing import Any
-
 import numpy as np
 
-from skherd._kernels import Kernel, Workers, check_memory, one_blas_thread
+from skherd._kernels import Kernel, Workers, one_blas_thread
 from skherd._validation import Floats, Indices
 from skherd.quadrature._selection import Pool, check_settings, select
 
@@ -12,46 +10,33 @@ from skherd.quadrature._selection import Pool, check_settings, select
 class Precomputed(Kernel):
     """A kernel between positions, which it looks up."""
 
-    def __init__(self, gram: Any) -> None:
-        is_matrix = isinstance(gram, np.ndarray)
-        self.rows = gram.__getitem__ if is_matrix else gram.rows
-        self.own = gram.diagonal() if is_matrix else gram.diagonal
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = matrix
 
     def between(self, first: Indices, second: Indices) -> Floats:
-        return np.asarray(self.rows(first), dtype=np.float64).take(second, axis=1)
+        return self.matrix[first].take(second, axis=1)
 
     def diagonal(self, X: Indices) -> Floats:
-        return self.own[X].astype(np.float64)
+        return self.matrix[X, X]
 
 
 def select_nodes(
-    gram: Any,
+    gram: Floats,
     means: Floats,
     squared_norm: float,
     n_nodes: int,
     *,
-    equal_weights: bool = False,
-    replace: bool = True,
     n_fixed: int = 0,
     refine: int | str = "auto",
     verbose: bool = False,
 ) -> tuple[Indices, Floats]:
     """Return the positions and the weights of the default solver's nodes.
 
-    `gram` is the candidates' kernel matrix, or an object with its `diagonal` and a
-    method `rows(positions)`. `squared_norm` may be rough. The first `n_fixed`
-    candidates lead the result, with a weight that may be 0 unless all are equal.
+    `gram` is the candidates' kernel matrix, and `squared_norm` may be rough. The first
+    `n_fixed` candidates lead the result, with a weight that may be 0.
     """
-    settings = check_settings(
-        n_nodes, "auto", refine, equal_weights, 0.0, None, replace or not equal_weights
-    )
+    settings = check_settings(n_nodes, "auto", refine, False, 0.0, None, True)
     size = len(means)
-    if not equal_weights:
-        check_memory(
-            16 * min(n_nodes, size) * size,
-            f"Choosing {n_nodes:,} of {size:,} rows",
-            "Ask for fewer",
-        )
     pool = Pool(
         Precomputed(gram),
         np.arange(size),

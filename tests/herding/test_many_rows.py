@@ -260,6 +260,20 @@ def test_a_few_heavy_rows_are_not_held_to_single_precision(n_nodes):
     assert mmd(measure, rule.nodes, rule.weights, kernel=KERNEL) < 1e-6
 
 
+def test_nearly_as_many_heavy_rows_as_nodes_are_not_held_to_single_precision():
+    table = np.random.default_rng(0).normal(size=(9000, 8))
+    measure = Empirical(table, np.where(np.arange(9000) < 150, 1e9, 1.0))
+    rule = herd(measure, 200, kernel=KERNEL, random_state=0)
+    assert mmd(measure, rule.nodes, rule.weights, kernel=KERNEL) < 2e-7
+
+
+def test_many_repeats_of_a_thousand_rows_are_matched_exactly():
+    draws = DRAWS % 1000
+    rule = herd(Empirical(TABLE[draws]), 1000, kernel=RBF(0.5), random_state=0)
+    assert_allclose(rule.weights, np.bincount(draws)[draws[rule.indices]] / 20_000)
+    assert rule.mmd_std == 0
+
+
 @pytest.mark.parametrize("degree", [1, 2])
 def test_a_kernel_of_low_rank_matches_the_moments_of_all_rows(degree):
     rows = np.random.default_rng(0).normal(size=(40_000, 6))

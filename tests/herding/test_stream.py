@@ -196,3 +196,18 @@ def test_a_batch_that_arrives_during_a_read_is_not_hidden(read, monkeypatch):
     read(sampler)
     twin = make().partial_fit(X[:50]).partial_fit(X[:50] + 50)
     assert_array_equal(sampler.transform(X[:3]), twin.transform(X[:3]))
+
+
+@pytest.mark.parametrize("size", [50, 2000])
+def test_distinct_rows_of_a_stream_are_nearly_as_good_as_those_of_a_fit(size):
+    options = {"n_nodes": 100, "equal_weights": True, "replace": False}
+    skewed = np.exp(X[:, :2])
+    stream = feed(make(**options), skewed, size)
+    error = mmd(Empirical(skewed), stream.nodes_, kernel=stream.kernel_)
+    assert len(set(stream.node_indices_)) == 100
+    assert error < 2.5 * make(**options).fit(skewed).mmd_  # it has 4n candidates
+
+
+def test_too_few_candidates_for_distinct_rows_are_refused_at_once():
+    with pytest.raises(ValueError, match="from 5 candidates"):
+        make(equal_weights=True, replace=False, max_candidates=5).partial_fit(X[:50])

@@ -1,7 +1,5 @@
 """Distinct rows of equal weight, and candidates that come with their Gram matrix."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -66,38 +64,21 @@ def test_what_replace_cannot_do_is_refused(options):
         herd(Empirical(X), 5, **DISTINCT | options)
 
 
-@pytest.mark.parametrize("equal_weights", [False, True])
-def test_a_gram_matrix_gives_the_nodes_of_its_kernel(equal_weights):
+def test_a_gram_matrix_gives_the_nodes_of_its_kernel():
     gram = KERNEL(X)
-    expected = herd(
-        Empirical(X), 8, kernel=KERNEL, equal_weights=equal_weights, refine=0
+    expected = herd(Empirical(X), 8, kernel=KERNEL, refine=0)
+    nodes, weights = _select_nodes(
+        gram, gram.mean(axis=1), gram.mean() - 0.01, 8, refine=0
     )
-    for form in gram, SimpleNamespace(diagonal=np.ones(60), rows=gram.__getitem__):
-        nodes, weights = _select_nodes(
-            form,
-            gram.mean(axis=1),
-            gram.mean() - 0.01,
-            8,
-            equal_weights=equal_weights,
-            refine=0,
-        )
-        assert_array_equal(nodes, expected.indices)
-        assert_allclose(weights, expected.weights)
+    assert_array_equal(nodes, expected.indices)
+    assert_allclose(weights, expected.weights)
 
 
-@pytest.mark.parametrize("equal_weights", [False, True])
-def test_fixed_candidates_stay_however_useless(equal_weights):
+def test_fixed_candidates_stay_however_useless():
     gram = KERNEL(np.r_[[[50, 50], [60, 60]], X])
     nodes, weights = _select_nodes(
-        gram,
-        gram[:, 2:].mean(axis=1),
-        gram[2:, 2:].mean(),
-        9,
-        equal_weights=equal_weights,
-        replace=False,
-        n_fixed=2,
+        gram, gram[:, 2:].mean(axis=1), gram[2:, 2:].mean(), 9, n_fixed=2
     )
     assert list(nodes[:2]) == [0, 1]
     assert len(set(nodes)) == 9
     assert weights.sum() == pytest.approx(1)
-    assert (np.ptp(weights) == 0) == equal_weights

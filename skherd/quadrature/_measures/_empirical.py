@@ -84,7 +84,7 @@ class Empirical(Measure):
         if size > ALL_PAIRS:
             drawn = self._draw_with_repeats(SAMPLE_ROWS, np.random.default_rng(0))
             self._sample = self._merge(drawn, np.ones(len(drawn)))
-            if len(self._sample[1]) < SAMPLE_ROWS // 2:
+            if len(self._sample[1]) < 0.75 * SAMPLE_ROWS:  # under 1,700 distinct rows
                 self._merge_repeats()
         self._is_small = self._size <= ALL_PAIRS
         if self._is_small:

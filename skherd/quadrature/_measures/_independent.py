@@ -21,7 +21,9 @@ class Independent(Measure):
 
     Nodes are in the inputs' own units. The kernel, which must be RBF, and so the MMD,
     act on their *normal scores*: the standard normal quantiles of their distribution
-    functions. So neither units nor heavy tails affect the choice of nodes.
+    functions. So neither units nor heavy tails affect the choice of nodes. Where
+    nodes round to a bound of the support, as those of ``beta(0.1, 0.1)`` do, their
+    scores are lost, and `mmd` of them differs from the rule's own.
 
     Parameters
     ----------
@@ -113,7 +115,8 @@ def _check(law: Any, place: int) -> Any:
     if not isinstance(getattr(law, "dist", None), stats.rv_continuous):
         raise ValueError(
             f"distributions[{place}] must be a frozen continuous distribution of "
-            f"scipy.stats, such as beta(2, 5); got {type(law).__name__}."
+            f"scipy.stats, such as beta(2, 5); got {type(law).__name__}. For "
+            "Normal(mu=0, sigma=1) and its kin, write norm(0, 1)."
         )
     median = law.ppf(0.5)
     if np.ndim(median) or not np.isfinite(median):

@@ -11,16 +11,14 @@ DEFAULT_PASSES = 10
 
 
 def select_equal_weights(pool: Pool, settings: Settings, workers: Workers) -> Selection:
-    """Pick the fixed nodes, then each time the candidate that is most under-served."""
+    """Pick each time the candidate that is most under-served, then swap."""
     size = settings.n_nodes if settings.replace else min(settings.n_nodes, pool.size)
     picks = np.empty(size, dtype=np.intp)
     barred = np.zeros(pool.size)  # minus infinity for a pick that may not come again
     own = np.zeros(pool.size)  # the sum of k(pick, .)
     trace, n_distinct, own_sum, mean_sum = [], 0, 0.0, 0.0
     for count in workers.bar("Nodes", range(size)):
-        if count < pool.n_fixed:
-            pick = count
-        elif count == 0:
+        if count == 0:
             pick = pool.best_single_node()
         else:
             pick = int((pool.means - own / count + barred).argmax())
@@ -32,8 +30,7 @@ def select_equal_weights(pool: Pool, settings: Settings, workers: Workers) -> Se
         trace.append((n_distinct, (own_sum / (count + 1) - 2 * mean_sum) / (count + 1)))
     # Repeats stand together, in the order of their first coming.
     _, first, groups = np.unique(picks, return_index=True, return_inverse=True)
-    free = slice(pool.n_fixed, None)
-    picks[free] = picks[free][first[groups][free].argsort(kind="stable")]
+    picks = picks[first[groups].argsort(kind="stable")]
 
     scores = size * pool.means - own - pool.diagonal / 2
     n_passes = DEFAULT_PASSES if settings.n_passes is None else settings.n_passes
@@ -48,7 +45,7 @@ def select_equal_weights(pool: Pool, settings: Settings, workers: Workers) -> Se
 def _swap_pass(pool: Pool, picks: Indices, scores: Floats, barred: Floats) -> int:
     """Replace each pick by the best candidate, in place, and count the swaps."""
     n_swaps = 0
-    for slot in range(pool.n_fixed, len(picks)):
+    for slot in range(len(picks)):
         old = picks[slot]
         without = scores + pool.row(old)
         new = int((without + barred).argmax())

@@ -8,15 +8,17 @@ from skherd._validation import Floats
 
 MIN_PIVOT = 1e-4  # a thousand times the rounding
 FEW_NODES = 320  # more have smaller weights, whose changes leave less rounding
-MIN_EFFECTIVE_ROWS = 0.25  # for each node
 
 
-def is_concentrated(weights: Floats, n_nodes: int) -> bool:
+def is_concentrated(weights: Floats | None, n_nodes: int) -> bool:
     """Return whether so few rows hold the weight that sums need double precision.
 
     The nodes match those rows exactly, so the MMD is small beside their rounding.
     """
-    return bool(weights.sum() ** 2 < MIN_EFFECTIVE_ROWS * n_nodes * (weights @ weights))
+    if weights is None:
+        return False
+    count = min(n_nodes, len(weights))
+    return bool(np.partition(weights, -count)[-count:].sum() > weights.sum() / 2)
 
 
 def quickest_safe_kernel(kernel: Kernel, points: Rows, n_nodes: int) -> Kernel:

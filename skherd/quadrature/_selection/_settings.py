@@ -27,6 +27,13 @@ class Settings:
     def is_corrective(self) -> bool:
         return bool(self.solver._missing_from(SteppingHerding))
 
+    def check_candidates(self, count: int | None) -> None:
+        if not self.replace and count is not None and count < self.n_nodes:
+            raise ValueError(
+                f"replace=False cannot take n_nodes={self.n_nodes} from {count} "
+                "candidates. Raise their number (the sampler's max_candidates)."
+            )
+
     def iteration_limit(self, n_candidates: int) -> int:
         size = min(self.n_nodes, n_candidates)
         return self.max_iter or self.solver.default_max_iter(size)
