@@ -78,7 +78,8 @@ def test_the_polish_descends_to_the_optimal_weights(monkeypatch):
     ("width", "limit"), [(6, 3e-3), (2, 3e-6)], ids=["rough", "smooth"]
 )
 def test_many_rows_get_an_honest_error_on_any_threads(width, limit):
-    rows = TABLE[DRAWS, :width]
+    jitter = 1e-12 * np.random.default_rng(1).random((len(DRAWS), width))
+    rows = TABLE[DRAWS, :width] + jitter  # so that they cannot be merged
     rule, threaded = (rule_for(Empirical(rows), n_jobs=n_jobs) for n_jobs in (1, 2))
     assert_array_equal(threaded.weights, rule.weights)
     assert_array_equal(rule.nodes, rows[rule.indices])

@@ -19,6 +19,7 @@ from skherd.quadrature._importance import capped_chances, draw, draw_distinct, s
 generator = np.random.default_rng(0)
 TABLE, DRAWS = generator.normal(size=(3000, 5)), generator.integers(3000, size=20_000)
 X, KERNEL = TABLE[DRAWS], RBF(2.5)
+DISTINCT = X + 1e-12 * generator.random(X.shape)  # rows that cannot be merged
 
 
 def true_mmd(nodes, weights, row_weights=None):
@@ -47,8 +48,8 @@ def test_estimated_mmd_errs_by_its_standard_error(options, row_weights):
     for seed in range(8):
         sampler = KernelHerdingSampler(
             30, kernel=KERNEL, max_candidates=300, random_state=seed, **options
-        ).fit(X, sample_weight=row_weights)
-        assert_array_equal(sampler.nodes_, X[sampler.node_indices_])
+        ).fit(DISTINCT, sample_weight=row_weights)
+        assert_array_equal(sampler.nodes_, DISTINCT[sampler.node_indices_])
         assert row_weights is None or row_weights[sampler.node_indices_].min() > 0
         error = true_mmd(sampler.nodes_, sampler.weights_, row_weights)
         assert 0 < sampler.mmd_std_ < 0.25 * error
