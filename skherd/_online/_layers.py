@@ -16,22 +16,25 @@ MAX_EXPERTS = 64  # least squares costs their square on every row
 N_SUMMARIES = 3
 
 
-def compose(events: Events, top: Floats, members: Floats) -> Floats:
-    """Return the experts' weights, given the top layer's weights on the members'."""
-    weights = np.empty((len(members), members.shape[2]))
-    _compose(events, top, members, weights)
+def compose(events: Events, top: Floats, *groups: Floats) -> Floats:
+    """Return the experts' weights, given the top layer's on some groups of members."""
+    weights, first = np.zeros((len(top), groups[0].shape[2])), 0
+    for members in groups:
+        _add_members(events, top, first, members, weights)
+        first += members.shape[1]
     return weights
 
 
 @loop
-def _compose(events: Events, top: Floats, members: Floats, weights: Floats) -> None:
+def _add_members(
+    events: Events, top: Floats, first: int, members: Floats, weights: Floats
+) -> None:
     for event in events:
         t = event["row"]
-        for i in range(members.shape[2] * event["issues"]):
-            total = 0.0
-            for k in range(members.shape[1]):
-                total += top[t, 0, k] * members[t, k, i]
-            weights[t, i] = total
+        for k in range(members.shape[1] * event["issues"]):
+            trust = top[t, 0, first + k]
+            for i in range(members.shape[2]):
+                weights[t, i] += trust * members[t, k, i]
 
 
 def shortlist_width(n_experts: int) -> int:

@@ -5,12 +5,17 @@ It learns at the forecast that it would make now, which under late feedback is n
 one issued. The rules share this file because numba's cache sees edits to a function's
 own file only.
 
+Short memories amplify a change in the last bit over a long stream, so a rule keeps its
+results only while its operations keep their order: no fused or reordered sums.
+
 A lane holds `regret` and `variance` of shape (n_members, n_experts), and two `totals`
 per member. Only the forgetting rule has more than one member.
 """
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,7 +62,7 @@ def run_recurrence(
     space = np.empty((2, n_members, n_experts)), np.empty((4, n_members + n_experts))
     values = np.array(settings, dtype=np.float64)
     arrays: Any = [*batch.arrays, mixtures, weights, *space]
-    _run(int(rule), values, *arrays, **state[part])
+    _compiled(int(rule))(values, *arrays, **state[part])
     return mixtures, weights
 
 
@@ -66,47 +71,51 @@ def radius(prior: Floats) -> float:
     return -math.log(prior[prior.argmin()])
 
 
-@loop
-def _run(
-    rule: int, settings: Floats,
-    events: Events, forecasts: Floats, hindsight: Floats, outcomes: Floats,
-    sample_weight: Floats, coefficients: Floats, prior: Floats,
-    mixtures: Floats, weights: Floats, tables: Floats, lines: Floats,
-    regret: Floats, variance: Floats, totals: Floats,
-) -> None:  # fmt: skip
-    n_members, n = regret.shape[1:]
-    w, scratch = tables[0], tables[1]
-    mixed, noise, row, steps = lines[0], lines[1], lines[2, :n], lines[3, :n]
-    for event in events:
-        t, lane = event["row"], event["lane"]
-        R, V, T = regret[lane], variance[lane], totals[lane]
-        is_weighed = False
-        for learns in (False, True):
-            if not (
-                event["learns"] and sample_weight[t] > 0 if learns else event["issues"]
-            ):
-                continue
-            for i in range(n):
-                forecast = hindsight[t, i] if learns else forecasts[t, i]
-                is_weighed &= math.isnan(forecast) == math.isnan(row[i])
-                row[i] = forecast
-            if not is_weighed:
+@cache
+def _compiled(rule: int) -> Callable[..., None]:
+    """Return the loop with its rule as a constant, so that the others drop out."""
+
+    @loop
+    def run(
+        settings: Floats,
+        events: Events, forecasts: Floats, hindsight: Floats, outcomes: Floats,
+        sample_weight: Floats, coefficients: Floats, prior: Floats,
+        mixtures: Floats, weights: Floats, tables: Floats, lines: Floats,
+        regret: Floats, variance: Floats, totals: Floats,
+    ) -> None:  # fmt: skip
+        n_members, n = regret.shape[1:]
+        w, scratch = tables[0], tables[1]
+        mixed, noise, shares, steps = lines[0], lines[1], lines[2], lines[3, :n]
+        for event in events:
+            t, lane = event["row"], event["lane"]
+            R, V, T = regret[lane], variance[lane], totals[lane]
+            issues, learns = event["issues"], event["learns"] and sample_weight[t] > 0
+            while issues or learns:
+                row = forecasts[t] if issues else hindsight[t]
                 _weigh(rule, settings, prior, row, R, V, T, w, scratch)
                 for k in range(n_members):
-                    mixed[k], noise[k] = _mix(row, w, k)
-                is_weighed = True
-            for k in range(n_members):
-                if learns:
-                    error = _excess(mixed[k], outcomes[t], noise[k])
-                    slope = _slope(coefficients, t, error, mixed[k])
+                    mixed[k], noise[k], shares[k] = _mix(row, w, k)
+                if issues:
+                    for k in range(n_members):
+                        mixtures[t, k], share = mixed[k], shares[k]
+                        for i in range(n):
+                            weights[t, k, i] = w[k, i] * share
+                    issues = False
+                    if not (learns and _same_awake(row, hindsight[t])):
+                        continue
+                for k in range(n_members):
+                    own, rounding = mixed[k], noise[k]
+                    error = _excess(own, outcomes[t], rounding)
+                    slope = _slope(coefficients, t, error, own)
                     for i in range(n):
-                        steps[i] = slope * _excess(mixed[k], row[i], noise[k])
-                    perfect = slope * error
-                    _update(rule, settings, prior, row, steps, perfect, R, V, T, k, w)
-                else:
-                    mixtures[t, k] = mixed[k]
-                    for i in range(n):
-                        weights[t, k, i] = w[k, i]
+                        steps[i] = slope * _excess(own, row[i], rounding)
+                    _update(
+                        rule, settings, prior, row, steps, slope * error,
+                        R, V, T, k, w, shares[k],
+                    )  # fmt: skip
+                learns = False
+
+    return run
 
 
 @step
@@ -127,7 +136,7 @@ def _weigh(
 @step
 def _update(
     rule: int, settings: Floats, prior: Floats, row: Floats, steps: Floats,
-    perfect: float, R: Floats, V: Floats, T: Floats, k: int, w: Floats,
+    perfect: float, R: Floats, V: Floats, T: Floats, k: int, w: Floats, share: float,
 ) -> None:  # fmt: skip
     """Add the regrets `steps`. `perfect` is that of an expert who knew the outcome."""
     if rule == FORGETTING:
@@ -139,7 +148,7 @@ def _update(
     elif rule == DUAL_AVERAGING:
         _update_dual_averaging(steps, R, T)
     elif rule == ADAHEDGE:
-        _update_adahedge(_rate(rule, settings, T), prior, row, steps, R, T, w)
+        _update_adahedge(_rate(rule, settings, T), prior, row, steps, R, T, w, share)
     else:
         _update_fixed_share(settings[0], settings[1], prior, steps, R, w)
 
@@ -170,7 +179,7 @@ def _update_dual_averaging(steps: Floats, R: Floats, T: Floats) -> None:
 @step
 def _update_adahedge(
     rate: float, prior: Floats, row: Floats, steps: Floats,
-    R: Floats, T: Floats, w: Floats,
+    R: Floats, T: Floats, w: Floats, share: float,
 ) -> None:  # fmt: skip
     """Sum the mixability gaps in the first total."""
     best, leader = -math.inf, 0
@@ -178,7 +187,7 @@ def _update_adahedge(
         if R[0, i] > best and not math.isnan(row[i]):
             best, leader = R[0, i], i
         R[0, i] += steps[i]
-    total = prior[leader] / w[0, leader]  # as it was before `w` was normalised
+    total = prior[leader] / (w[0, leader] * share)
     # The gap grows as the soft maximum of the regrets does. Taken so, it stays exact
     # when the new leader's weight had underflowed.
     new_best, new_total = _exponentiate(R, rate, prior, row, w)
@@ -206,8 +215,9 @@ def _weigh_forgetting(
 ) -> None:  # fmt: skip
     """Weigh each member. Its total is the variance of one who knows the outcome."""
     for k in range(len(R)):
+        floor = 0.01 * T[k, 0] if T[k, 0] >= 1e-300 else math.inf
         for i in range(len(row)):
-            scores[k, i] = V[k, i] + 0.01 * T[k, 0] if T[k, 0] >= 1e-300 else math.inf
+            scores[k, i] = V[k, i] + floor
     # Seen flat, all the members are weighed by long loops, which vectorise.
     regrets, flat_w, flat_scores = R.flat, w.flat, scores.flat
     for j in range(R.size):
@@ -239,8 +249,10 @@ def _weigh_mlpol(
 ) -> None:
     any_ahead = False
     for i in range(len(row)):
-        ahead = R[0, i] > 0 and not math.isnan(row[i])
-        w[0, i] = prior[i] * R[0, i] / (V[0, i] + largest) if ahead else 0.0
+        # Written without a branch, which would be mispredicted.
+        ahead = (R[0, i] > 0) & (not math.isnan(row[i]))
+        weight = prior[i] * R[0, i] / (V[0, i] + largest)
+        w[0, i] = weight if ahead else 0.0
         any_ahead |= ahead
     if not any_ahead:
         for i in range(len(row)):
@@ -263,7 +275,7 @@ def _weigh_boa(
     prior: Floats, row: Floats, R: Floats, V: Floats, w: Floats, scores: Floats
 ) -> None:
     """Experts with no record keep their prior, and the rest share what is left."""
-    mass, best, total = 0.0, -math.inf, 0.0
+    mass, best = 0.0, -math.inf
     for i in range(len(row)):
         tried = V[0, i] > 0 and not math.isnan(row[i])
         w[0, i] = 1 / math.sqrt(V[0, i]) if tried else 0.0
@@ -272,8 +284,7 @@ def _weigh_boa(
         best = max(best, scores[0, i])
     for i in range(len(row)):
         w[0, i] *= prior[i] * _exp(scores[0, i] - best)
-    for i in range(len(row)):
-        total += w[0, i]
+    total = _total(w)
     for i in range(len(row)):
         if not math.isnan(row[i]):
             w[0, i] = w[0, i] / total * mass if V[0, i] > 0 else prior[i]
@@ -292,31 +303,44 @@ def _exponentiate(
     R: Floats, rate: float, prior: Floats, row: Floats, w: Floats
 ) -> tuple[float, float]:
     """Write prior * exp(rate * (R - best)) if awake; return best and the sum."""
-    best, total = -math.inf, 0.0
+    best = -math.inf
     for i in range(len(row)):
         if R[0, i] > best and not math.isnan(row[i]):
             best = R[0, i]
     for i in range(len(row)):
         weight = prior[i] * _exp(rate * (R[0, i] - best))
         w[0, i] = 0.0 if math.isnan(row[i]) else weight
-    for i in range(len(row)):
-        total += w[0, i]
-    return best, total
+    return best, _total(w)
 
 
 @step
-def _mix(row: Floats, w: Floats, k: int) -> tuple[float, float]:
-    """Normalise a member's weights; return its mixture, and the rounding in that."""
+def _total(w: Floats) -> float:
+    total = 0.0
+    for i in range(w.shape[1]):
+        total += w[0, i]
+    return total
+
+
+@step
+def _mix(row: Floats, w: Floats, k: int) -> tuple[float, float, float]:
+    """Return a member's mixture, its rounding, and what normalises the weights."""
     total = mixed = size = 0.0
     for i in range(len(row)):
-        term = 0.0 if math.isnan(row[i]) else w[k, i] * row[i]
+        term = w[k, i] * (0.0 if math.isnan(row[i]) else row[i])
         total += w[k, i]
         mixed += term
         size += abs(term)
     share = 1 / total
-    for i in range(len(row)):
-        w[k, i] *= share
-    return mixed / total, ROUNDING * size * share
+    return mixed / total, ROUNDING * size * share, share
+
+
+@step
+def _same_awake(first: Floats, second: Floats) -> bool:
+    """Tell if two versions of a row have the same experts awake."""
+    n_changed = 0
+    for i in range(len(first)):
+        n_changed += math.isnan(first[i]) != math.isnan(second[i])
+    return not n_changed
 
 
 @step

@@ -41,25 +41,25 @@ def add_scores(
         error, log = prediction - outcome, coefficients[t, 4]
         step = above if error > 0 else below if error < 0 else coefficients[t, 2]
         slope = 2 * square * error + step - (log / prediction if log else 0.0)
-        total, count = 0.0, 0
+        kept, total, count = retention[t], 0.0, 0
         for i in range(n):
-            row[i] = forecasts[t, i]
-            total += 0.0 if math.isnan(row[i]) else row[i]
-            count += not math.isnan(row[i])
+            row[i] = forecast = forecasts[t, i]
+            total += 0.0 if math.isnan(forecast) else forecast
+            count += not math.isnan(forecast)
+        row[n], row[n + 1] = total / count, prediction
+        for i in range(n):
+            played = weight * weights[t, i]
             sums[REGRET, i] += slope * (prediction - row[i])
-            sums[PLAYED, i] += weight * weights[t, i]
-            recent = retention[t] * sums[RECENT, i] + weight * weights[t, i]
+            sums[PLAYED, i] += played
+            recent = kept * sums[RECENT, i] + played
             # Left to decay, it would stay subnormal, which some processors find slow.
             sums[RECENT, i] = recent if recent > 1e-300 else 0.0
-        row[n], row[n + 1] = total / count, prediction
         for i in range(n + 2):
-            if not math.isnan(row[i]):
-                error = row[i] - outcome
-                sums[COUNT, i] += 1
-                sums[MASS, i] += weight
-                sums[LOSS, i] += (
-                    square * error + (above if error > 0 else below)
-                ) * error
+            error, is_awake = row[i] - outcome, not math.isnan(row[i])
+            loss = (square * error + (above if error > 0 else below)) * error
+            sums[COUNT, i] += is_awake
+            sums[MASS, i] += weight if is_awake else 0.0
+            sums[LOSS, i] += loss if is_awake else 0.0
         for i in range(n + 2 if log else 0):
             sums[LOSS, i] -= 0.0 if math.isnan(row[i]) else log * math.log(row[i])
 

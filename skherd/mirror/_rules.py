@@ -172,8 +172,7 @@ class Multiscale(Rule):
         # Scored on fresh forecasts that nobody could issue, short memories would win.
         issued = batch.of_members(np.concatenate(members, axis=1))
         mixtures, trust = adahedge(issued, "rule.top")
-        stacked = np.concatenate(their_weights, axis=1)
-        return mixtures[:, 0], compose(batch.events, trust, stacked)
+        return mixtures[:, 0], compose(batch.events, trust, *their_weights)
 
 
 class MLPol(_Recurrent):
