@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import lower_builtin, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,3 +47,22 @@ def step(function: Function) -> Function:
     return compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
         function
     )
+
+
+def use_wide_vectors() -> None:
+    """Let the compiled function that calls this use 512-bit vectors, where they exist.
+
+    LLVM holds back from them on Intel's processors, though long loops gain a half.
+    """
+
+
+@type_callable(use_wide_vectors)
+def _type_wide_vectors(context: Any) -> Any:
+    return lambda: numba.void
+
+
+@lower_builtin(use_wide_vectors)
+def _lower_wide_vectors(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # llvmlite's own `add` knows only the attributes that take no value.
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+    return context.get_dummy_value()

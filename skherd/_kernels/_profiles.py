@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 from sklearn.gaussian_process.kernels import Matern
 
-from skherd._jit import jit
+from skherd._jit import jit, use_wide_vectors
 from skherd._validation import Floats
 
 LOG2_E = 1 / math.log(2)
@@ -88,6 +88,7 @@ def _matern(exponent: float, coefficients: tuple[float, ...]) -> float:
 @vectorised
 def gaussian(tile: NDArray, row_halves: NDArray, column_halves: NDArray) -> None:
     """Turn inner products x.y into exp(-|x - y|^2 / 2), given each |x|^2 / 2."""
+    use_wide_vectors()
     log2_e = tile.dtype.type(LOG2_E)
     for i in range(tile.shape[0]):
         row_half = row_halves[i]
@@ -103,6 +104,7 @@ def matern(
     coefficients: tuple[float, ...],
 ) -> None:
     """Turn inner products into a Matern kernel, in the same way."""
+    use_wide_vectors()
     log2_e = tile.dtype.type(LOG2_E)
     for i in range(tile.shape[0]):
         row_half = row_halves[i]
@@ -150,6 +152,7 @@ def add_sums(
     plus the Matern of these coefficients, if any. The shape of `rows` is padded to
     multiples of 4 and of `COLUMN_GROUP`.
     """
+    use_wide_vectors()
     size = points.shape[1]
     # Arrays that are made here are known not to overlap, so the loops vectorise.
     a, b = np.empty(size, rows.dtype), np.empty(size, rows.dtype)

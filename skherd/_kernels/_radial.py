@@ -153,7 +153,7 @@ class FusedSums:
             coefficients = _profiles.matern_coefficients(kernel.nu)
             self.coefficients = tuple(map(kernel.dtype, coefficients))
         # Whole vectors of points leave no remainder for a scalar loop.
-        columns = self._extend(points, multiple=8).T
+        columns = self._extend(points, multiple=16).T
         columns[[0, 1]] = columns[[1, 0]]  # each side's 1 meets the other's norm
         self.blocks = [
             columns[:, start : start + FUSED_POINTS].copy()

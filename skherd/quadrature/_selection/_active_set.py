@@ -25,6 +25,7 @@ MIN_PIVOT: dict[type, float] = {np.float64: 1e-12, np.float32: 5e-6}
 MAX_DRIFT = 0.1  # the share of the mass that a correction of rounding may move
 MAX_FILL_STEPS = 100  # for each node, lest rounding make them come and go for ever
 MAX_GRAM_BYTES = 2**26
+ROWS_PER_CALL = 10  # a row by itself costs about as much as this many in a whole matrix
 
 
 class PrecisionError(ArithmeticError):
@@ -128,7 +129,7 @@ class ActiveSet:
         """Compute all the kernel's rows at once, if that beats one at a time."""
         pool = self.pool
         fits = pool.size**2 * self.kernel_rows.itemsize <= MAX_GRAM_BYTES
-        if fits and len(self.kernel_rows) < pool.size < 5 * n_insertions:
+        if fits and len(self.kernel_rows) < pool.size < ROWS_PER_CALL * n_insertions:
             self.kernel_rows = self.kernel.gram(pool.points)
             np.fill_diagonal(self.kernel_rows, pool.diagonal)
             self.row_of = np.arange(pool.size)

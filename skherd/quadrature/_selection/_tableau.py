@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skherd._jit import jit
+from skherd._jit import jit, use_wide_vectors
 from skherd._validation import Floats, Indices
 
 # The rows of `vectors`. A pass through the table is bound by memory, so the latest
@@ -60,6 +60,7 @@ def best_candidate(
     The gain is residual^2 / pivot. It is taken as if a node of this `mass` had left,
     whose row of T is the spare vector, with 1 / `released` on the inverse's diagonal.
     """
+    use_wide_vectors()
     real = vectors.dtype.type
     to_residual, to_pivot = real(mass * released), real(released)
     best, record = -1, real(max(least_gain, 0.0))
@@ -95,6 +96,7 @@ def exchange(
 
     Then move the masses to their optimum, removing each node that reaches zero.
     """
+    use_wide_vectors()
     while True:
         if slot >= 0:
             if counts[N_WAITING]:
@@ -128,6 +130,7 @@ def _update_table(
     table: NDArray, vectors: NDArray, f: NDArray, counts: Indices
 ) -> None:
     """Apply the changes that wait, and subtract f[SPARE] @ T from the spare vector."""
+    use_wide_vectors()
     for i in range(0, counts[N_NODES], 4):  # four rows at once share their loads
         a0, b0, c0, d0 = f[0, i], f[0, i + 1], f[0, i + 2], f[0, i + 3]
         a1, b1, c1, d1 = f[1, i], f[1, i + 1], f[1, i + 2], f[1, i + 3]
@@ -241,6 +244,7 @@ def swap(
     Return -1, or a candidate whose kernel row is not `kernel_rows[row_of[candidate]]`.
     The search then continues from there when it is called again.
     """
+    use_wide_vectors()
     size = counts[N_CANDIDATES]
     while counts[N_LOOKS] < last_look and not counts[N_DOUBTS]:
         if swap_rate == 0 and counts[N_IDLE_LOOKS] > counts[N_NODES]:
