@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -174,7 +175,7 @@ class LongFrame:
 
     def _expert(self, label: Any) -> Floats:
         try:
-            if self.columns[label].dtype.is_boolean():
+            if self.columns[label].dtype == nw.Boolean:
                 raise ValueError(f"Column {label!r} must hold numbers, not booleans.")
             return self._as_numbers(label)
         except ValueError as error:
